@@ -1,0 +1,17 @@
+"""Exact leave-one-out cross-validation in linear time."""
+
+import pkgutil
+
+# A source checkout on sys.path hides the installed copy, which holds the compiled modules.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+from loocore.crossval import kfold, loo
+from loocore.native import show_config
+from loocore.results import Result
+
+__all__ = [
+    "Result",
+    "kfold",
+    "loo",
+    "show_config",
+]

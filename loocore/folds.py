@@ -1,0 +1,92 @@
+"""Ways to say which rows are held out together."""
+
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loocore import native
+from loocore.inputs import Data, common_index, is_missing
+from loocore.types import Seed
+
+_FEW_FOLDS = 256  # beyond this, evening out dealt folds costs more than a shuffle
+
+
+@dataclass(frozen=True)
+class Folds:
+    """A partition of the rows into `count` folds, none empty."""
+
+    labels: NDArray[np.int32]  # from 0 to count - 1
+    count: int
+
+    @cached_property
+    def groups(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """`(order, starts)`: fold k holds rows `order[starts[k]:starts[k + 1]]`, ascending."""
+        return native.kernels.group_rows(self.labels, self.count)
+
+
+def as_folds(folds: Any, data: Data, rng: Seed) -> Folds | None:
+    """The partition that `folds` describes, or None if that is leave-one-out."""
+    rows = len(data.X)
+    if isinstance(folds, numbers.Integral):
+        result = _random_folds(int(folds), rows, rng)
+    elif hasattr(folds, "split") and not isinstance(folds, str):
+        result = _split_folds(folds, data)
+    else:
+        common_index(X=data.index, folds=getattr(folds, "index", None))
+        result = _labelled_folds(np.asarray(folds), rows)
+    if result.count < 2:
+        raise ValueError("folds puts every row in one fold, which leaves nothing to fit on")
+    if data.weights is not None and np.count_nonzero(np.bincount(result.labels, data.weights)) < 2:
+        raise ValueError("one fold holds all rows of positive weight, which leaves nothing to fit on")
+    return None if result.count == rows else result
+
+
+def _random_folds(count: int, rows: int, rng: Seed) -> Folds:
+    if not 2 <= count <= rows:
+        raise ValueError(f"folds must be from 2 to the number of rows, {rows}, not {count}")
+    generator = np.random.default_rng(rng)
+    if count <= _FEW_FOLDS:
+        return Folds(native.kernels.deal_folds(rows, count, generator.bit_generator), count)
+    return Folds((generator.permutation(rows) % count).astype(np.int32), count)
+
+
+def _labelled_folds(labels: NDArray[Any], rows: int) -> Folds:
+    if labels.shape != (rows,):
+        raise ValueError(
+            f"folds must be an integer, a splitter or one label for each of the {rows} rows; "
+            f"its shape is {labels.shape}"
+        )
+    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < rows:  # no need to sort
+        small = labels.astype(np.int32)
+        present = np.bincount(small) > 0
+        renumbered = small if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[small]
+        return Folds(renumbered, int(present.sum()))
+    if labels.dtype.kind == "O":
+        missing = np.array([is_missing(label) for label in labels])
+    else:
+        missing = labels != labels
+    if missing.any():
+        raise ValueError(f"folds has a missing label in row {np.argmax(missing)}")
+    distinct, numbers = np.unique(labels, return_inverse=True)
+    return Folds(numbers.astype(np.int32), len(distinct))
+
+
+def _split_folds(splitter: Any, data: Data) -> Folds:
+    rows = len(data.X)
+    labels = np.full(rows, -1, np.int32)
+    count = 0
+    for train, test in splitter.split(data.X, data.y):
+        if (labels[test] >= 0).any() or len(train) + len(test) != rows:
+            raise ValueError(
+                f"folds must partition the rows and train on all the others; split {count} of "
+                f"{type(splitter).__name__} does not"
+            )
+        labels[test] = count
+        count += len(test) > 0
+    if (labels < 0).any():
+        raise ValueError(f"folds must partition the rows, but no test set holds row {np.argmin(labels)}")
+    return Folds(labels, count)

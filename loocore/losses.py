@@ -1,0 +1,99 @@
+"""Losses: how held-out values become a score for each row, and a risk."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loocore import native
+from loocore.inputs import Data, as_floats, require_finite
+from loocore.types import Floats
+
+LossLike: TypeAlias = str | Callable[[Floats, Floats], ArrayLike] | None
+
+PLAIN, SQUARE, MAGNITUDE, EXPONENTIAL = range(4)  # the scores of pyx/risk.pxi
+_SCORES: tuple[np.ufunc, ...] = (np.positive, np.square, np.abs, np.exp)
+
+
+@dataclass(slots=True)
+class HeldOut:
+    """What a model computes for each row while it is held out. Arrays are its own, and shaped like y."""
+
+    predictions: Floats | None = None
+    residuals: Floats | None = None
+    leverage: Floats | None = None
+    log_density: Floats | None = None
+    offset: float = 0.0  # added to every loss: for "ise", the integral of the squared density
+    losses: Floats | None = None  # a user's function is scored at once, as y may change afterwards
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    """`offset + factor * score(v)`, where v is the log density or else the residual."""
+
+    name: str
+    score: int
+    factor: float = 1.0
+
+    def risk(self, held: HeldOut, data: Data, threads: int) -> float:
+        mean = native.kernels.mean_score(self._argument(held), data.weights, self.score, threads)
+        return held.offset + self.factor * mean
+
+    def pointwise(self, held: HeldOut) -> Floats:
+        with np.errstate(over="ignore"):  # only rows of zero weight can, or the risk would have
+            losses = _SCORES[self.score](self._argument(held))
+        if self.factor != 1:
+            losses *= self.factor
+            losses += held.offset
+        return losses
+
+    def _argument(self, held: HeldOut) -> Floats:
+        values = held.residuals if held.log_density is None else held.log_density
+        assert values is not None
+        return values
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionLoss(Loss):
+    """A user's vectorised `function(y, prediction)`."""
+
+    function: Callable[[Floats, Floats], ArrayLike] = np.subtract
+
+    def risk(self, held: HeldOut, data: Data, threads: int) -> float:
+        assert data.y is not None and held.predictions is not None
+        held.losses = self.evaluate(data.y, held.predictions)
+        return Loss.risk(self, held, data, threads)
+
+    def evaluate(self, y: Floats, predictions: Floats) -> Floats:
+        # Copies, since the function may write to its arguments or return one of them.
+        losses = as_floats(self.function(y.copy(), predictions.copy()), "the result of loss")
+        if losses.shape not in (y.shape, y.shape[:1]):
+            raise ValueError(f"loss must return one value a row, shape {y.shape}, not {losses.shape}")
+        require_finite(losses, "the result of loss")
+        return losses if losses.flags.owndata else losses.copy()
+
+    def _argument(self, held: HeldOut) -> Floats:
+        assert held.losses is not None
+        return held.losses
+
+
+# The first of each kind is its default.
+RESPONSE_LOSSES = {loss.name: loss for loss in (Loss("squared", SQUARE), Loss("absolute", MAGNITUDE))}
+DENSITY_LOSSES = {
+    loss.name: loss
+    for loss in (Loss("ise", EXPONENTIAL, -2.0), Loss("log", PLAIN, -1.0), Loss("density", EXPONENTIAL))
+}
+
+
+def as_loss(loss: LossLike, known: dict[str, Loss]) -> Loss:
+    if loss is None:
+        return next(iter(known.values()))
+    if isinstance(loss, str) and loss in known:
+        return known[loss]
+    takes_function = known is RESPONSE_LOSSES
+    if callable(loss) and takes_function:
+        return FunctionLoss(getattr(loss, "__name__", "custom"), PLAIN, function=loss)
+    choices = ", ".join(map(repr, known)) + (" or a function f(y, prediction)" if takes_function else "")
+    raise ValueError(f"loss for this model must be one of {choices}, not {loss!r}")

@@ -1,0 +1,82 @@
+"""What the verbs ask of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loocore import native
+from loocore.folds import Folds
+from loocore.inputs import Data, as_data, as_matrix
+from loocore.losses import RESPONSE_LOSSES, HeldOut, Loss
+from loocore.types import Floats
+
+
+class Fitted(ABC):
+    """A model fitted to data. It keeps no reference to the caller's arrays."""
+
+    n_columns: int
+
+    def predict(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        """The fitted value, or the density, at each row of X."""
+        return self._at(self._predict, X, n_threads)
+
+    @abstractmethod
+    def _predict(self, X: Floats, threads: int) -> Floats:
+        """X may hold NaN or infinity: then raise FloatingPointError."""
+
+    def _at(self, evaluate: Callable[[Floats, int], Floats], X: ArrayLike, n_threads: int | None) -> Floats:
+        points = as_matrix(np.atleast_1d(X) if np.isscalar(X) else X, "X")
+        if points.shape[1] != self.n_columns:
+            raise ValueError(f"X has {points.shape[1]} columns but the model was fitted on {self.n_columns}")
+        try:
+            return evaluate(points, native.thread_count(n_threads))
+        except FloatingPointError:
+            raise Data(points, columns=getattr(X, "columns", None)).diagnosis() from None
+
+
+class Model(ABC):
+    """A way to fit data. Subclasses are frozen dataclasses of their parameters."""
+
+    _losses: ClassVar[dict[str, Loss]] = RESPONSE_LOSSES
+    _takes_y: ClassVar[bool] = True
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        n_threads: int | None = None,
+    ) -> Fitted:
+        """Fit on all rows, and return an object with `predict`."""
+        data = self._data(X, y, weights, min_rows=1)
+        try:
+            return self._fit(data, native.thread_count(n_threads))
+        except FloatingPointError:
+            raise data.diagnosis() from None
+
+    def _data(self, X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_rows: int = 2) -> Data:
+        """Check the input. A model that scores X itself sets `y` to it."""
+        if (y is not None) != self._takes_y:
+            raise TypeError(
+                f"{type(self).__name__} {'needs a response y' if self._takes_y else 'takes no y'}"
+            )
+        return as_data(X, y, weights, min_rows)
+
+    @abstractmethod
+    def _fit(self, data: Data, threads: int) -> Fitted:
+        """Raise FloatingPointError if the data hold NaN or infinity, or if the arithmetic overflows."""
+
+    @abstractmethod
+    def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+        """Each row's values under the fit without its fold, or without the row alone. Raises as `_fit`."""
+
+
+def check_model(model: object) -> None:
+    if isinstance(model, type) and issubclass(model, Model):
+        raise TypeError(f"model must be an instance: write {model.__name__}(), not {model.__name__}")
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a loocore model such as OLS(), not {type(model).__name__}")

@@ -1,0 +1,32 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+# cython: auto_pickle=False
+"""Every compiled loop, as one module that is built once for each instruction set.
+
+The files share one C unit so that replication loops inline the very kernels that `loo` calls.
+They hold loops only: Python validates, and `loocore/native/kernels.pyi` describes what it may call.
+"""
+
+import numpy as np
+
+cimport numpy as cnp
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.ref cimport Py_XDECREF, PyObject
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY, NAN, ceil, exp, fabs, floor, isfinite, log, log2, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+cnp.import_array()
+
+include "simd.pxi"
+include "team.pxi"
+include "matrix.pxi"
+include "risk.pxi"
+include "folds.pxi"
+
+# Least squares
+
+# Gaussian sums
+
+# Replications

@@ -1,0 +1,41 @@
+/* What differs between platforms: OpenMP, fork, the clock and large pages. */
+#include <stdlib.h>
+#include <time.h>
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
+#if defined(_OPENMP)
+#include <omp.h>
+#define HAS_OPENMP 1
+#else
+#define HAS_OPENMP 0
+#define omp_get_max_threads() 1
+#define omp_get_num_procs() 1
+#endif
+
+#if defined(_OPENMP) && !defined(_WIN32) && !defined(__clang__)
+#include <pthread.h>
+/* GCC's runtime hangs in a forked child unless its threads are dismissed first. */
+static void dismiss_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+#define survive_fork() pthread_atfork(dismiss_threads, NULL, NULL)
+#else
+#define survive_fork() 0
+#endif
+
+static double seconds_now(void) {
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return now.tv_sec + 1e-9 * now.tv_nsec;
+}
+
+/* As NumPy does: faulting in small pages costs more than a pass over the data. */
+static void prefer_large_pages(char *start, size_t size) {
+#if defined(MADV_HUGEPAGE)
+    size_t skip = -(size_t)start % 4096;
+    if (size >= 1 << 22) madvise(start + skip, size - skip, MADV_HUGEPAGE);
+#endif
+}
+
+#define count_up(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED)
+#define prefetch(address) __builtin_prefetch(address)

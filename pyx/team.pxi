@@ -1,0 +1,157 @@
+# The one door to OpenMP, scratch memory and Ctrl-C.
+#
+# A task's result never depends on the thread that runs it, and tasks are laid out by the input alone.
+# That is what gives the same bits at any thread count.
+
+cdef extern from "system.h" nogil:
+    bint HAS_OPENMP
+    int omp_get_max_threads()
+    int omp_get_num_procs()
+    int survive_fork()
+    double seconds_now()
+    void prefer_large_pages(char* start, size_t size)
+    Py_ssize_t count_up(Py_ssize_t* counter, Py_ssize_t amount)  # atomic; returns the old value
+    void prefetch(const void* address)
+
+cdef extern from "Python.h" nogil:
+    unsigned long PyThread_get_thread_ident()
+    int check_signals "PyErr_CheckSignals"()
+    PyObject* call_function "PyObject_CallFunction"(PyObject* function, const char* format, ...)
+
+survive_fork()
+
+cdef enum Fault:
+    NO_FAULT
+    PYTHON_ERROR  # already set on the calling thread, as by Ctrl-C
+    NO_MEMORY
+    NOT_FINITE
+
+cdef struct Call:  # shared by all threads of one call from Python
+    Fault fault
+    unsigned long caller
+    double last_poll
+    PyObject* progress  # called with `fraction` at each poll, unless NULL
+    double fraction
+
+cdef struct Team:
+    Call* call
+    int threads
+    void** newest  # scratch blocks, each linked to the one before
+
+ctypedef void (*Task)(void* context, Py_ssize_t index, int thread) noexcept nogil
+
+cdef enum:
+    WORK_PER_THREAD = 60_000  # nanoseconds; less does not repay waking a thread on a busy machine
+
+
+def has_openmp():
+    return HAS_OPENMP
+
+
+def max_threads():
+    return min(omp_get_max_threads(), omp_get_num_procs())
+
+
+cdef Team begin(Call* call, int threads) noexcept:
+    """Start a call from Python. Pair it with `end`, and raise nothing in between."""
+    call[0] = Call(NO_FAULT, PyThread_get_thread_ident(), 0.0, NULL, 0.0)
+    return Team(call, threads, NULL)
+
+
+cdef int end(Team* team) except -1:
+    release(team, NULL)
+    if team.call.fault == PYTHON_ERROR:
+        return -1
+    if team.call.fault == NO_MEMORY:
+        raise MemoryError("loocore could not allocate its working memory")
+    if team.call.fault == NOT_FINITE:
+        raise FloatingPointError
+    return 0
+
+
+cdef inline Team alone(const Team* team) noexcept nogil:
+    """A team of one, for a task that runs whole kernels. The task releases what it allocates."""
+    cdef Team solo
+    solo.call, solo.threads, solo.newest = team.call, 1, NULL
+    return solo
+
+
+cdef inline bint failed(const Team* team) noexcept nogil:
+    return team.call.fault != NO_FAULT
+
+
+cdef inline void fail(const Team* team, Fault fault) noexcept nogil:
+    if not failed(team):
+        team.call.fault = fault
+
+
+cdef bint poll(const Team* team) noexcept nogil:
+    """Whether to stop. Ten times a second, the calling thread lets Python handle signals and progress."""
+    cdef Call* call = team.call
+    cdef double now
+    cdef PyObject* answer
+    if not failed(team) and PyThread_get_thread_ident() == call.caller:
+        now = seconds_now()
+        if call.last_poll == 0:
+            call.last_poll = now
+        elif fabs(now - call.last_poll) > 0.1:
+            call.last_poll = now
+            with gil:
+                if check_signals() < 0:
+                    call.fault = PYTHON_ERROR
+                elif call.progress != NULL:
+                    answer = call_function(call.progress, "d", call.fraction)
+                    if answer == NULL:
+                        call.fault = PYTHON_ERROR
+                    Py_XDECREF(answer)
+    return failed(team)
+
+
+cdef void run(const Team* team, Task task, void* context, Py_ssize_t count, double work) noexcept nogil:
+    """Run tasks 0 to count - 1, which together take about `work` nanoseconds. After a fault it runs none.
+
+    Keep a task under a tenth of a second, or `poll` inside it. `thread` is below `team.threads`.
+    """
+    cdef int threads = <int>min(<double>team.threads, <double>count, work / <double>WORK_PER_THREAD)
+    cdef Py_ssize_t index
+    if threads > 1:
+        for index in prange(count, num_threads=threads, schedule="dynamic"):
+            if not poll(team):
+                task(context, index, threadid())
+    else:
+        for index in range(count):
+            if failed(team) or (work > <double>WORK_PER_THREAD and poll(team)):
+                return
+            task(context, index, 0)
+
+
+cdef void* allocate(Team* team, size_t size) noexcept nogil:
+    """Uninitialised scratch memory on a cache line, until `release` or `end`. Check `failed` before use."""
+    cdef char* block = <char*>malloc(size + 128)
+    if block == NULL:
+        fail(team, NO_MEMORY)
+        return NULL
+    prefer_large_pages(block, size)
+    (<void**>block)[0] = team.newest
+    team.newest = <void**>block
+    return block + 64 + (-<size_t>block) % 64
+
+
+cdef inline double* doubles(Team* team, Py_ssize_t count) noexcept nogil:
+    return <double*>allocate(team, count * sizeof(double))
+
+
+cdef double* zeros(Team* team, Py_ssize_t count) noexcept nogil:
+    cdef double* block = doubles(team, count)
+    if block != NULL:
+        memset(block, 0, count * sizeof(double))
+    return block
+
+
+cdef void release(Team* team, void** mark) noexcept nogil:
+    """Free all that was allocated since `mark = team.newest`."""
+    cdef void** block
+    while team.newest != mark:
+        block = team.newest
+        team.newest = <void**>block[0]
+        free(block)
