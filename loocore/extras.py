@@ -1,0 +1,15 @@
+"""Optional packages, imported on use."""
+
+import importlib
+from typing import Any
+
+
+def require(module: str, extra: str) -> Any:
+    """Import `module`, or say how to install the extra that provides it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):  # it is installed, but broken
+            raise
+        message = f'{module} is not installed. In a clone of loocore, run: pip install ".[{extra}]"'
+        raise ModuleNotFoundError(message, name=error.name) from None

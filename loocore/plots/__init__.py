@@ -1,0 +1,1 @@
+"""Figures. Each module imports matplotlib, an optional extra, only when asked to draw."""
