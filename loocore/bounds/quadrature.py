@@ -1,0 +1,92 @@
+"""Laws as weighted points, for the bounds that know the law."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import scipy
+
+from loocore.laws import SineOfUniform, Uniform
+from loocore.types import Floats
+
+POWERS = {"absolute": 1, "squared": 2}  # each loss as a power of the residual's size
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A variable's law. The points reach far enough to give E exp(l V) for l up to `largest_rate`."""
+
+    values: Floats
+    weights: Floats
+    largest_rate: float = math.inf
+
+    @property
+    def centred(self) -> Floats:
+        return self.values - self.weights @ self.values
+
+    @property
+    def sd(self) -> float:
+        unit = np.abs(self.centred).max()
+        return float(unit * math.sqrt(self.weights @ (self.centred / unit) ** 2))
+
+    @property
+    def third_moment(self) -> float:
+        """E|V - EV|^3 / sd^3."""
+        return float(self.weights @ np.abs(self.centred / self.sd) ** 3)
+
+    def log_mgf(self, rates: Floats) -> Floats:
+        """log E exp(l (V - EV)), with full precision at small l."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.fmin(np.log1p(np.expm1(rates[..., None] * self.centred) @ self.weights), np.inf)
+
+
+def panels(edges: list[float], width: float) -> tuple[Floats, Floats]:
+    """Gauss-Legendre points and weights, on panels at most `width` wide that break at the edges."""
+    pieces = [np.linspace(a, b, math.ceil((b - a) / width), endpoint=False) for a, b in pairwise(edges)]
+    cuts = np.append(np.concatenate(pieces), edges[-1])
+    points, weights = np.polynomial.legendre.leggauss(8)
+    half = np.diff(cuts)[:, None] / 2
+    return (cuts[:-1, None] + half * (1 + points)).ravel(), (half * weights).ravel()
+
+
+def half_normal(step: float, reach: float) -> Rule:
+    """The trapezoid rule for even functions of a standard normal."""
+    x = np.arange(step / 2, reach, step)
+    weights = np.exp(-(x**2) / 2)
+    return Rule(x, weights / weights.sum())
+
+
+def folded_normal(sd: float, power: int, offset: Rule | None = None) -> Rule:
+    """The law of |offset + sd e|^power for a standard normal e and a power of 1 or 2."""
+    offset = offset or Rule(np.zeros(1), np.ones(1))
+    centres = np.abs(offset.values) / sd
+    v, weights = panels([0, centres.max() + 30], 1)
+    weights *= sum(np.exp(-((v[:, None] - c) ** 2) / 2) for c in (centres, -centres)) @ offset.weights
+    # These rates leave the tilted law at least 9 of its standard deviations short of the last point.
+    largest_rate = 20 if power == 1 else 4 / (10 + centres.max())
+    return Rule((sd * v) ** power, weights / weights.sum(), largest_rate / sd**power)
+
+
+def span(law: Uniform | SineOfUniform) -> float:
+    """The length that `deviations` cuts into panels."""
+    return law.high - law.low if isinstance(law, Uniform) else min(law.frequency, math.pi)
+
+
+def deviations(law: Uniform | SineOfUniform, width: float) -> Rule:
+    """The law of Z - EZ, on panels at most `width` wide that break at 0."""
+    if isinstance(law, Uniform):
+        z, weights = panels([-span(law) / 2, 0, span(law) / 2], width)
+        return Rule(z, weights / span(law))
+    # Z = sin(angle), where the angle's density counts the t in (0, w) with sin t = Z.
+    w, turn = law.frequency, 2 * math.pi
+    low, high = max(min(math.pi - w, 0), -math.pi / 2), min(w, math.pi / 2)
+    angle, weights = panels(sorted([low, 0, math.asin(law.mean), math.asin(math.sin(w)), high]), width)
+    weights *= sum(np.ceil((w - t % turn) / turn) for t in (angle, math.pi - angle))
+    return Rule(np.sin(angle) - law.mean, weights / w)
+
+
+def mean_absolute(mean: float | Floats, sd: float) -> Floats:
+    """E|mean + sd e| for a standard normal e."""
+    t = mean / (sd * math.sqrt(2))
+    return mean * scipy.special.erf(t) + sd * math.sqrt(2 / math.pi) * np.exp(-np.square(t))

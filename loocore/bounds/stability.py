@@ -1,0 +1,142 @@
+"""The constants that the general theorems take: the paper's Assumption 1, as numbers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from loocore.bounds.arguments import count, real
+from loocore.bounds.gradient import GradientBound
+from loocore.types import Floats
+
+Rate = float | Callable[[int], float]
+RATES = ("delta1", "delta1_slope", "delta2", "delta3", "c", "d")
+
+
+@dataclass(frozen=True)
+class Size:
+    """What is known of |Z|: its root mean square, the law's log-Sobolev constant, and perhaps a maximum."""
+
+    rms: float
+    log_sobolev: float
+    maximum: float = math.inf
+
+    def norm(self, p: float | Floats) -> Floats:
+        """A bound on the L^p norm (Lemma 3)."""
+        return np.minimum(np.sqrt(self.rms**2 + self.log_sobolev * np.maximum(p - 2, 0)), self.maximum)
+
+    def quantile(self, y: Floats) -> Floats:
+        """A value exceeded with probability at most exp(-y) (Herbst)."""
+        return np.minimum(self.rms + np.sqrt(2 * self.log_sobolev * y), self.maximum)
+
+
+class NormalSize(Size):
+    """The exact law of |Z| for a centred normal Z."""
+
+    def norm(self, p: float | Floats) -> Floats:
+        log_moment = scipy.special.gammaln((p + 1) / 2) - math.log(math.pi) / 2
+        return self.rms * math.sqrt(2) * np.exp(log_moment / p)
+
+    def quantile(self, y: Floats) -> Floats:
+        return -self.rms * scipy.special.ndtri_exp(-y - math.log(2))
+
+
+@dataclass(frozen=True)
+class Terms:
+    """H - EH as three terms: the deleted fits, the held-out points and the full fit.
+
+    At the test point z, the first term's gradient bound has `slope * |z|` added to it.
+    """
+
+    deleted: GradientBound
+    held_out: GradientBound
+    full: GradientBound
+    slope: float
+    size: Size
+    bias: float
+
+    def at_size(self, size: float) -> tuple[GradientBound, GradientBound, GradientBound]:
+        a = self.deleted.a + (self.slope and self.slope * size)
+        return replace(self.deleted, a=a), self.held_out, self.full
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stability:
+    """The constants of a model, a loss and a law. With D the r training rows and z a test point:
+
+        |grad_D loss| <= delta1(r) + delta1_slope(r) |z| + delta2(r) |D|
+        |grad_z E_D loss| <= c(r) + d(r) |z|
+        |E H| <= delta3(n)
+
+    Each is a number or a function of the sample size, and must hold on the whole space, not only where the
+    law lives. `second_moment` is E|Z|^2, about the origin that |z| and |D| use. Two optional facts sharpen
+    the |z| of the first line: it is at most `z_maximum`, or it is that of a centred normal with sd `z_sd`.
+    """
+
+    log_sobolev: float
+    second_moment: float
+    delta1: Rate
+    delta3: Rate
+    c: Rate
+    delta1_slope: Rate = 0.0
+    delta2: Rate = 0.0
+    d: Rate = 0.0
+    z_maximum: float | None = None
+    z_sd: float | None = None
+
+    def __post_init__(self) -> None:
+        optional = [name for name in ("z_maximum", "z_sd") if getattr(self, name) is not None]
+        for name in ("log_sobolev", "second_moment", *optional):
+            real(name, getattr(self, name), strict=True)
+        if len(optional) > 1:
+            raise ValueError("give z_maximum or z_sd, not both: a normal variable has no maximum")
+        for name in RATES:
+            if not callable(getattr(self, name)):
+                real(name, getattr(self, name))
+
+    def rate(self, name: str, r: int) -> float:
+        """The named constant at sample size r."""
+        rate = getattr(self, name)
+        return real(f"{name}({r})", rate(r) if callable(rate) else rate)
+
+    def terms(self, n: int) -> Terms:
+        n, rate = count("n", n), self.rate
+        law = self.log_sobolev, self.second_moment
+        if self.z_sd:
+            size: Size = NormalSize(self.z_sd, self.log_sobolev)
+        else:
+            size = Size(math.sqrt(self.second_moment), self.log_sobolev, self.z_maximum or math.inf)
+        mean_delta1 = rate("delta1", n) + rate("delta1_slope", n) * float(size.norm(1))
+        return Terms(
+            deleted=GradientBound(rate("delta1", n - 1), rate("delta2", n - 1), n - 1, *law),
+            held_out=GradientBound(rate("c", n - 1) / math.sqrt(n), rate("d", n - 1) / n, n, *law),
+            full=GradientBound(mean_delta1, rate("delta2", n), n, *law),
+            slope=rate("delta1_slope", n - 1),
+            size=size,
+            bias=rate("delta3", n),
+        )
+
+    def __sub__(self, other: "Stability") -> "Stability":
+        """Constants for the difference of two models' losses on the same data, by the triangle inequality."""
+        if not isinstance(other, Stability):
+            return NotImplemented
+        shared = ("log_sobolev", "second_moment", "z_maximum", "z_sd")
+        if any(getattr(self, name) != getattr(other, name) for name in shared):
+            raise ValueError(f"the two models must share one law and origin: the same {', '.join(shared)}")
+
+        def total(name: str) -> Rate:
+            return lambda r: self.rate(name, r) + other.rate(name, r)
+
+        return replace(self, **{name: total(name) for name in RATES})  # type: ignore[arg-type]
+
+
+def truncation(constant: float, power: float, level: float, coordinates: int = 1) -> Callable[[int], float]:
+    """delta1 after clipping the data at `level`, if |grad loss| <= constant |D|^power / r^((power + 1) / 2).
+
+    delta2 is then 0. `coordinates` counts the numbers in one observation.
+    """
+    largest_row = real("level", level, strict=True) * math.sqrt(count("coordinates", coordinates, 1))
+    numerator = real("constant", constant) * largest_row ** real("power", power)
+    return lambda r: numerator / math.sqrt(r)
