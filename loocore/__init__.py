@@ -6,11 +6,17 @@ import pkgutil
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from loocore.crossval import kfold, loo
+from loocore.models import OLS, Mean, Ridge, StabilizedOLS, Truncated
 from loocore.native import show_config
 from loocore.results import Result
 
 __all__ = [
+    "OLS",
+    "Mean",
     "Result",
+    "Ridge",
+    "StabilizedOLS",
+    "Truncated",
     "kfold",
     "loo",
     "show_config",

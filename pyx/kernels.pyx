@@ -26,6 +26,14 @@ include "risk.pxi"
 include "folds.pxi"
 
 # Least squares
+include "design.pxi"
+include "products.pxi"
+include "gram.pxi"
+include "householder.pxi"
+include "leverage.pxi"
+include "stabilized.pxi"
+include "downdate.pxi"
+include "path.pxi"
 
 # Gaussian sums
 

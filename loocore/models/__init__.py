@@ -1,5 +1,9 @@
 """The models, one family a file."""
 
 from loocore.models.base import Fitted, Model
+from loocore.models.linear import OLS, Ridge
+from loocore.models.mean import Mean
+from loocore.models.stabilized import StabilizedOLS
+from loocore.models.truncated import Truncated
 
-__all__ = ["Fitted", "Model"]
+__all__ = ["OLS", "Fitted", "Mean", "Model", "Ridge", "StabilizedOLS", "Truncated"]

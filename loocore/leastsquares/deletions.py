@@ -1,0 +1,233 @@
+"""Hold out groups of rows without taking them out of a fit that they dominate.
+
+The other rows are condensed once, and so is each group. What is left is a small problem, whatever n is.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loocore import native
+from loocore.leastsquares.design import Design, norms
+from loocore.leastsquares.spectrum import Spectrum
+from loocore.losses import SQUARE, HeldOut
+from loocore.types import Floats
+
+Rows = NDArray[np.intp]
+
+MAX_KEPT_FITS = 32
+_MAX_AMPLIFICATION = 1e4  # of rounding errors by the closed form
+
+
+class Deletions:
+    def __init__(self, design: Design, groups: list[Rows], threads: int) -> None:
+        self.groups, self.threads = groups, threads
+        self._fits: dict[int, tuple[Design, Spectrum]] = {}
+        rest = self._mask(design, groups, False)
+        weighted = rest if design.weights is None else rest & (design.weights > 0)
+        self.core = np.zeros((0, design.terms + design.responses.shape[1]))
+        self._anchor = None
+        # The shift must come from rows that stay in every fit, or else be a median of single rows.
+        if weighted.any():
+            source = design.only(rest)
+            self.core = source.condensed(threads)
+        elif all(np.count_nonzero(design.row_weights(rows)) <= 1 for rows in groups):
+            counted = None if design.weights is None else np.sign(design.weights)
+            source = Design.of(design.X, design.y, counted, design.intercept)
+        else:  # the heaviest group gives it, and its own fit starts afresh
+            self._anchor = int(np.argmax([design.row_weights(rows).sum() for rows in groups]))
+            source = design.only(self._mask(design, [groups[self._anchor]], True))
+        self.design = design._replace(shift=source.shift)
+        self.blocks = [self.design._replace(order=rows).condensed(threads) for rows in groups]
+
+    @staticmethod
+    def _mask(design: Design, groups: list[Rows], inside: bool) -> NDArray[np.bool_]:
+        mask = np.full(len(design.X), not inside)
+        mask[np.concatenate(groups)] = inside
+        return mask
+
+    def fill(self, held: HeldOut, alphas: Floats) -> None:
+        """Write each group's held-out values, under its own penalty."""
+        assert held.predictions is not None and held.residuals is not None
+        done, rows, residuals = self._closed_form(alphas)
+        shape = (-1, *held.residuals.shape[1:])
+        held.residuals[rows] = residuals.reshape(shape)
+        held.predictions[rows] = (self.design.responses[rows] - residuals).reshape(shape)
+        for group, (design, fit) in self.refits(np.flatnonzero(~done).tolist()):
+            coefficients = fit.coefficients(alphas[group])
+            native.kernels.linear_predict(
+                design, coefficients, held.predictions, held.residuals, self.threads
+            )
+
+    def losses(self, alphas: Floats, score: int) -> Floats:
+        """The groups' summed weighted losses, for each penalty and response."""
+        totals = np.zeros((len(alphas), self.design.responses.shape[1]))
+        missing = np.zeros((len(self.groups), len(alphas)), bool)
+        for place, alpha in enumerate(alphas):
+            done, rows, residuals = self._closed_form(np.full(len(self.groups), alpha))
+            totals[place] = self.design.row_weights(rows) @ np.abs(residuals) ** (2 if score == SQUARE else 1)
+            missing[:, place] = ~done
+        for group, (design, fit) in self.refits(np.flatnonzero(missing.any(axis=1)).tolist()):
+            coefficients = np.stack([fit.coefficients(alpha) for alpha in alphas[missing[group]]], axis=1)
+            flat = coefficients.reshape(-1, design.terms)
+            totals[missing[group]] += native.kernels.path_losses(design, flat, score, self.threads)[0]
+        return totals
+
+    def refits(self, wanted: list[int]) -> Iterator[tuple[int, tuple[Design, Spectrum]]]:
+        """For each group wanted: its own rows, and the spectrum of all the others."""
+        yield from ((group, self._fits[group]) for group in wanted if group in self._fits)
+        fresh = [group for group in wanted if group not in self._fits]
+        if not fresh:
+            return
+        outside = self._stack(self.core, sorted(set(range(len(self.groups))) - set(fresh)))
+        for group, rows in self._complements(outside, fresh):
+            design = self.design
+            if group == self._anchor:
+                others = design.only(self._mask(design, [self.groups[group]], False))
+                design, rows = design._replace(shift=others.shift), others.condensed(self.threads)
+            fit = design._replace(order=self.groups[group]), Spectrum(rows, design, self.threads)
+            if len(self._fits) < MAX_KEPT_FITS:
+                self._fits[group] = fit
+            yield group, fit
+
+    def _stack(self, rows: Floats, groups: list[int]) -> Floats:
+        return np.vstack([rows, *(self.blocks[group] for group in groups)])
+
+    def _complements(self, outside: Floats, groups: list[int]) -> Iterator[tuple[int, Floats]]:
+        """Each group with all rows but its own. Halving merges a block log K times, not K."""
+        terms = self.design.terms
+        if len(outside) > 4 * terms + 32:
+            outside = outside[np.argsort(-np.abs(outside[:, 0]), kind="stable")]  # heavy rows first
+            Q, R = np.linalg.qr(outside[:, :terms])
+            outside = np.hstack([R, Q.T @ outside[:, terms:]])
+        if len(groups) == 1:
+            yield groups[0], outside
+            return
+        first, second = groups[: len(groups) // 2], groups[len(groups) // 2 :]
+        yield from self._complements(self._stack(outside, second), first)
+        yield from self._complements(self._stack(outside, first), second)
+
+    @cached_property
+    def whole(self) -> Spectrum:
+        """Of all rows."""
+        *_, (_, rows) = self._complements(self._stack(self.core, list(range(len(self.groups)))), [0])
+        return Spectrum(rows, self.design, self.threads)
+
+    def leverage(self, alpha: float) -> Floats:
+        """Of each row, if all are in groups of wide data."""
+        rows = np.concatenate(self.groups)
+        rows = rows[self.design.row_weights(rows) > 0]
+        vectors = self.whole.row_space()[0][:, : len(self.whole.values)]
+        leverage = np.zeros(len(self.design.X))
+        share = self.design.row_weights(rows) * self.whole.spread.share
+        leverage[rows] = np.minimum(vectors**2 @ self.whole.shrinks(alpha) + share, 1)
+        return leverage
+
+    @cached_property
+    def _batches(self) -> list["_Batch"]:
+        """The groups that have a closed form, by size. Few or large groups are cheaper to refit."""
+        sizes = np.array([len(block) for block in self.blocks])
+        if len(sizes) <= 3 or len(self.core) + sizes.sum() > 4 * self.design.terms + 32:
+            return []
+        starts = len(self.core) + np.cumsum(sizes) - sizes
+        vectors, coordinates = self.whole.row_space()
+        plain = np.array(
+            [
+                len(rows) == size and self.design.row_weights(rows).all()
+                for rows, size in zip(self.groups, sizes, strict=True)
+            ]
+        )
+        essential = plain & self._essential(
+            norms(vectors[:, len(self.whole.values) :], axis=1), starts, sizes
+        )
+        others = self._other_responses()
+        if self._anchor is not None:
+            plain[self._anchor] = False
+        batches = []
+        for size in np.unique(sizes[plain]):
+            groups = np.flatnonzero(plain & (sizes == size))
+            rows = np.array([self.groups[group] for group in groups])
+            own = vectors[starts[groups, None] + np.arange(size)]
+            batches.append(_Batch(self, groups, rows, own, coordinates, essential[groups], others[groups]))
+        return batches
+
+    def _essential(self, slack: Floats, starts: Rows, sizes: Rows) -> NDArray[np.bool_]:
+        """The groups whose every row adds to the rank. `slack` is the root of 1 - h at alpha = 0."""
+        if not slack.any():
+            return np.ones(len(sizes), bool)
+        tight = np.array(
+            [(slack[a : a + n] <= self.whole.noise).all() for a, n in zip(starts, sizes, strict=True)]
+        )
+        # A very distant or heavy row also has no slack to speak of.
+        if tight.any():
+            rest = Spectrum(
+                self._stack(self.core, np.flatnonzero(~tight).tolist()), self.design, self.threads
+            )
+            tight &= rest.rank + sizes[tight].sum() == self.whole.rank
+        return tight
+
+    def _other_responses(self) -> Floats:
+        """For each group, the unweighted norm of the shifted responses outside it."""
+        y, shift = self.design.responses, self.design.shift[self.design.X.shape[1] :]
+        counted = np.ones(len(y), bool) if self.design.weights is None else self.design.weights > 0
+        rest = norms(y[self._mask(self.design, self.groups, False) & counted] - shift)
+        own = np.array([rest, *(norms(y[rows[counted[rows]]] - shift) for rows in self.groups), 0 * rest])
+        return np.hypot(np.hypot.accumulate(own)[:-2], np.hypot.accumulate(own[::-1])[-3::-1])
+
+    def _closed_form(self, alphas: Floats) -> tuple[NDArray[np.bool_], Rows, Floats]:
+        """Which groups it can be trusted for, their rows, and those rows' residuals."""
+        done = np.zeros(len(self.groups), bool)
+        rows, residuals = [np.zeros(0, np.intp)], [self.design.responses[:0]]
+        for batch in self._batches:
+            values, trusted = batch.residuals(alphas[batch.groups])
+            done[batch.groups] = trusted
+            rows.append(batch.rows[trusted].ravel())
+            residuals.append(values[trusted].reshape(-1, values.shape[2]))
+        return done, np.concatenate(rows), np.vstack(residuals)
+
+
+class _Batch:
+    """Groups of one size. A group's held-out residuals solve (I - H) r = (I - H) y on its own rows.
+
+    I - H is a sum of non-negative terms: the null space, and alpha / (s^2 + alpha) along each singular
+    vector. Essential rows have no part in the null space, so alpha cancels and may be 0.
+    """
+
+    def __init__(
+        self,
+        parent: Deletions,
+        groups: Rows,
+        rows: Rows,
+        vectors: Floats,
+        coordinates: Floats,
+        essential: NDArray[np.bool_],
+        others: Floats,
+    ) -> None:
+        design = parent.design
+        self.groups, self.rows, self.vectors, self.coordinates = groups, rows, vectors, coordinates
+        self.values, self.essential, self.others = parent.whole.values, essential[:, None], others[:, None]
+        self.roots = np.sqrt(design.row_weights(rows))[:, :, None]
+        self.y = design.responses[rows] - design.shift[design.X.shape[1] :]
+
+    def residuals(self, alphas: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        root = np.sqrt(alphas)[:, None]
+        damped = np.hypot(self.values, root)
+        factors = np.repeat(1.0 - self.essential, len(self.coordinates), axis=1)
+        least = damped.min(axis=1, keepdims=True, initial=np.inf)
+        factors[:, : len(self.values)] = (np.where(self.essential, least, root) / damped) ** 2
+        scaled = self.vectors * factors[:, None]
+        flat = scaled.reshape(-1, scaled.shape[2])
+        squares, axes = np.linalg.eigh(scaled @ self.vectors.transpose(0, 2, 1))
+        rotated = axes.transpose(0, 2, 1) @ (flat @ self.coordinates).reshape(self.y.shape)
+        weighted = axes @ (rotated / squares[:, :, None])
+        residuals = weighted / self.roots
+        # To first order, in units of the rounding error of each entry of `vectors` and `coordinates`.
+        reach = np.sqrt(np.einsum("gij,gij->g", scaled, scaled))[:, None]
+        error = factors @ np.abs(self.coordinates) + reach * (
+            norms(self.coordinates) + norms(weighted, axis=1)
+        )
+        error = (error / np.abs(squares[:, :1]))[:, None] / self.roots
+        size = np.minimum(np.abs(residuals), np.abs(self.y - residuals)) + self.others
+        return residuals, (np.isfinite(residuals) & (error <= _MAX_AMPLIFICATION * size)).all(axis=(1, 2))

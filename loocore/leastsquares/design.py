@@ -1,0 +1,95 @@
+"""A least-squares problem as the kernels read it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loocore import native
+from loocore.losses import HeldOut
+from loocore.types import Floats
+
+MAX_SIDE = 5000  # time grows with the cube of the lesser side of X
+
+
+class Design(NamedTuple):
+    """The rows [1, X - shift, y - shift]. The columns before y are the terms; the 1 is the intercept's."""
+
+    X: Floats
+    y: Floats | None
+    weights: Floats | None
+    intercept: bool
+    shift: Floats
+    order: NDArray[np.intp] | None = None  # the rows in use, if not all
+
+    @classmethod
+    def of(cls, X: Floats, y: Floats | None, weights: Floats | None, intercept: bool) -> "Design":
+        if min(X.shape) > MAX_SIDE:
+            raise ValueError(
+                f"X has shape {X.shape}; a linear model needs at most {MAX_SIDE} rows or columns"
+            )
+        return cls(X, y, weights, intercept, native.kernels.design_shift(X, y, weights, intercept))
+
+    @property
+    def terms(self) -> int:
+        return self.intercept + self.X.shape[1]
+
+    @property
+    def responses(self) -> Floats:
+        """y as a matrix."""
+        assert self.y is not None
+        return self.y.reshape(len(self.y), -1)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the rows that count are no more than their triangular factor would have."""
+        rows = len(self.X if self.order is None else self.order)
+        if self.weights is not None:
+            rows = int(np.count_nonzero(self.weights if self.order is None else self.weights[self.order]))
+        return rows <= self.terms + 1
+
+    def row_weights(self, rows: NDArray[np.intp]) -> Floats:
+        return np.ones(rows.shape) if self.weights is None else self.weights[rows]
+
+    def only(self, kept: NDArray[np.bool_]) -> "Design":
+        """With no weight on the other rows, and a shift that suits those kept."""
+        weights = np.where(kept, 1.0 if self.weights is None else self.weights, 0.0)
+        return Design.of(self.X, self.y, weights, self.intercept)
+
+    def condensed(self, threads: int) -> Floats:
+        """At most `terms + 1` weighted rows with the same fit and the same column norms."""
+        if not self.is_wide:
+            return native.kernels.triangular_factor(self, threads)
+        rows = self.order
+        if rows is None:
+            rows = np.arange(len(self.X))
+            require_finite(self.X, self.responses)
+        rows = rows[self.row_weights(rows) > 0]
+        block = np.hstack([np.ones((len(rows), int(self.intercept))), self.X[rows], self.responses[rows]])
+        block[:, self.intercept :] -= self.shift
+        if self.weights is not None:
+            block *= np.sqrt(self.weights[rows, None])
+        return block
+
+    def new_outputs(self) -> HeldOut:
+        assert self.y is not None
+        return HeldOut(np.empty(self.y.shape, order="F"), np.empty(self.y.shape, order="F"))
+
+
+class Spread(NamedTuple):
+    """Of the responses, so that kernels can tell when a few rows hold nearly all of it."""
+
+    centre: Floats  # the mean, less the shift
+    scale: Floats  # 1 / the norm about the mean, or 0
+    share: float  # 1 / the total weight; like `centre`, 0 without an intercept
+
+
+def require_finite(*arrays: NDArray[Any]) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise FloatingPointError
+
+
+def norms(matrix: Floats, axis: int = 0) -> Floats:
+    """Euclidean norms that neither underflow nor overflow."""
+    largest = np.abs(matrix).max(axis, initial=np.finfo(float).tiny, keepdims=True)
+    return np.linalg.norm(matrix / largest, axis=axis) * largest.squeeze(axis)

@@ -1,0 +1,103 @@
+"""The cross-validated risk of ridge regression as a function of its penalty."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loocore import native
+from loocore.folds import Folds
+from loocore.leastsquares.blas import serial_algebra
+from loocore.leastsquares.deletions import MAX_KEPT_FITS
+from loocore.leastsquares.design import Design, norms
+from loocore.leastsquares.routes import Validation
+from loocore.leastsquares.spectrum import Spectrum
+from loocore.losses import PLAIN, FunctionLoss, Loss
+from loocore.types import Floats
+
+_BATCH = 64  # penalties a pass
+_FLAT = 1e6  # this far beyond the squared singular values, a penalty hardly changes the fit
+
+
+class RidgePath:
+    """Factors the data once. Like the kernels, it raises FloatingPointError on NaN or infinity."""
+
+    def __init__(self, design: Design, folds: Folds | None, loss: Loss, threads: int) -> None:
+        self._design, self._loss, self._threads = design, loss, threads
+        self._validation = Validation(design, folds, threads)
+        self._weight = len(design.X) if design.weights is None else design.weights.sum()
+        self._refits_all = design.is_wide or (folds is not None and folds.count <= MAX_KEPT_FITS)
+        with serial_algebra():
+            self._spectrum = (
+                self._validation.every_deletion.whole if self._refits_all else self._validation.spectrum
+            )
+
+    def risks(self, alphas: ArrayLike) -> Floats:
+        """The risk at each penalty, with a column for each response."""
+        penalties = np.asarray(alphas, dtype=float).ravel()
+        risks = np.empty((len(penalties), self._design.responses.shape[1]))
+        with serial_algebra():
+            for start in range(0, len(penalties), _BATCH):
+                risks[start : start + _BATCH] = self._batch(penalties[start : start + _BATCH])
+        return risks
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        """The penalties below and above which the risk is flat."""
+        spectrum = self._spectrum
+        if len(spectrum.values) == 0:
+            return 1 / _FLAT, _FLAT
+        with serial_algebra():
+            least = min(fit.values.min(initial=np.inf) for fit in [spectrum, *self._deleted_spectra()])
+            # The best penalty falls with the noise, which is what the fit leaves of y.
+            unexplained = 1 - (norms(spectrum.projected) * spectrum.spread.scale) ** 2
+            depth = 1 / _FLAT if self._design.is_wide else unexplained.min() / len(self._design.X) / 100
+            ends = least**2 * np.clip(depth, 1e-16, 1 / _FLAT), spectrum.values.max() ** 2 * _FLAT
+        return float(np.clip(ends[0], 1e-300, 1e290)), float(np.clip(ends[1], 1e-290, 1e300))
+
+    def _deleted_spectra(self) -> list[Spectrum]:
+        """Rows that dominate a column hide the scale that it has without them."""
+        validation = self._validation
+        if self._design.is_wide:
+            return []
+        if self._refits_all:
+            return [fit for _, (_, fit) in validation.every_deletion.refits(list(range(validation.count)))]
+        rows = Validation(self._design, None, self._threads)
+        suspects = self._sweep(np.zeros(1))[1]
+        if not suspects or len(core := rows.deletions(suspects).core) == 0:
+            return []
+        return [Spectrum(core, self._design, self._threads)]
+
+    def _batch(self, alphas: Floats) -> Floats:
+        validation, score = self._validation, self._loss.score
+        if isinstance(self._loss, FunctionLoss) or not (self._refits_all or validation.folds is None):
+            return np.array([self._by_residuals(float(alpha)) for alpha in alphas])
+        if self._refits_all:
+            return validation.every_deletion.losses(alphas, score) / self._weight
+        totals, suspects = self._sweep(alphas)
+        if suspects:
+            totals += validation.deletions(suspects).losses(alphas, score)
+        return totals / self._weight
+
+    def _sweep(self, alphas: Floats) -> tuple[Floats, list[int]]:
+        """Summed leave-one-out losses, except of the suspect rows, which are the same for all penalties."""
+        spectrum, design = self._spectrum, self._design
+        transform, projected = spectrum.orthonormal()
+        shrinks = np.ones((len(alphas) + 1, spectrum.rank))
+        shrinks[:-1, design.intercept :] = spectrum.shrinks(alphas)
+        coefficients = np.vstack([shrinks[:-1] * response for response in projected.T])
+        return native.kernels.path_losses(
+            design, coefficients, self._loss.score, self._threads, transform, shrinks, spectrum.spread
+        )
+
+    def _by_residuals(self, alpha: float) -> Floats:
+        held, design = self._validation.by_spectrum(alpha), self._design
+        values, score = held.residuals, self._loss.score
+        assert design.y is not None and held.predictions is not None and values is not None
+        if isinstance(self._loss, FunctionLoss):
+            values, score = self._loss.evaluate(design.y, held.predictions), PLAIN
+        columns = values.reshape(len(values), -1).T
+        means = [
+            native.kernels.mean_score(column, design.weights, score, self._threads) for column in columns
+        ]
+        return np.broadcast_to(means, design.responses.shape[1])

@@ -1,0 +1,152 @@
+"""Choose a route: the Gram matrix where it can be trusted, else a spectrum, and refits for suspect rows."""
+
+from functools import cached_property
+
+import numpy as np
+
+from loocore import native
+from loocore.folds import Folds
+from loocore.leastsquares.blas import serial_algebra
+from loocore.leastsquares.deletions import Deletions
+from loocore.leastsquares.design import MAX_SIDE, Design, Spread, require_finite
+from loocore.leastsquares.spectrum import Spectrum
+from loocore.losses import HeldOut
+from loocore.types import Floats
+
+
+def solve(design: Design, alpha: float, threads: int) -> Floats:
+    """The ridge coefficients of each response on the design's terms."""
+    coefficients = None if design.is_wide else native.kernels.gram_coefficients(design, alpha, threads)
+    if coefficients is None:
+        with serial_algebra():
+            coefficients = Spectrum(design.condensed(threads), design, threads).coefficients(alpha)
+    require_finite(coefficients)
+    return coefficients
+
+
+def hold_out(
+    X: Floats,
+    y: Floats | None,
+    weights: Floats | None,
+    intercept: bool,
+    alpha: float | Floats,
+    folds: Folds | None,
+    threads: int,
+) -> HeldOut:
+    """Ridge regression's held-out values. `alpha` may differ from fold to fold, or from row to row."""
+    rows, columns = X.shape
+    if folds is None and isinstance(alpha, float) and rows > columns + 2 and columns <= MAX_SIDE:
+        swept = native.kernels.gram_loo(X, y, weights, intercept, alpha, threads)
+        if swept is not None:
+            predictions, residuals, leverage, suspects = swept
+            held = HeldOut(predictions, residuals, leverage)
+            if suspects:
+                with serial_algebra():
+                    Validation(Design.of(X, y, weights, intercept), None, threads).refit(
+                        held, suspects, alpha
+                    )
+            return held
+    validation = Validation(Design.of(X, y, weights, intercept), folds, threads)
+    if folded := validation.by_gram(alpha):
+        return folded
+    with serial_algebra():
+        return validation.by_spectrum(alpha)
+
+
+class Validation:
+    """A design and its folds, with the factorisations that do not depend on the penalty."""
+
+    def __init__(self, design: Design, folds: Folds | None, threads: int) -> None:
+        self.design, self.folds, self.threads = design, folds, threads
+        self.count = len(design.X) if folds is None else folds.count
+        self._latest: tuple[list[int], Deletions] | None = None
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        if self.design.is_wide:
+            return self.every_deletion.whole
+        return Spectrum(self.design.condensed(self.threads), self.design, self.threads)
+
+    @cached_property
+    def every_deletion(self) -> Deletions:
+        """Of each fold, or of each row. Rows of no weight share the full fit, and so go last as one."""
+        design = self.design
+        if design.is_wide:
+            require_finite(design.X, design.responses)
+        if self.folds is not None or design.weights is None:
+            return self.deletions(list(range(self.count)))
+        idle = np.flatnonzero(design.weights == 0)
+        groups = [*np.flatnonzero(design.weights)[:, None], *[idle] * (len(idle) > 0)]
+        return Deletions(design, groups, self.threads)
+
+    def deletions(self, chosen: list[int]) -> Deletions:
+        if self._latest is None or self._latest[0] != chosen:
+            if self.folds is None:
+                groups = list(np.array(chosen, np.intp)[:, None])
+            else:
+                order, starts = self.folds.groups
+                groups = [order[starts[fold] : starts[fold + 1]] for fold in chosen]
+            self._latest = chosen, Deletions(self.design, groups, self.threads)
+        return self._latest[1]
+
+    def refit(self, held: HeldOut, suspects: list[int], alpha: float | Floats) -> None:
+        if suspects:
+            self._fill(self.deletions(suspects), held, alpha)
+
+    def _fill(self, deletions: Deletions, held: HeldOut, alpha: float | Floats) -> None:
+        firsts = np.array([rows[0] for rows in deletions.groups])
+        places = firsts if self.folds is None else self.folds.labels[firsts]
+        deletions.fill(held, np.broadcast_to(alpha, self.count)[places])
+
+    def by_gram(self, alpha: float | Floats) -> HeldOut | None:
+        """K-fold values, if the folds are large and every one of them can be trusted."""
+        design, terms = self.design, self.design.terms
+        if self.folds is None or self.count * terms > 2 * len(design.X) or design.is_wide:
+            return None
+        total, spread = native.kernels.gram_matrix(design, self.threads)
+        if spread is None:
+            return None
+        held = design.new_outputs()
+        penalties = np.r_[np.zeros(int(design.intercept)), np.ones(design.X.shape[1])]
+        return None if self._downdate(held, None, total, penalties, alpha, Spread(*spread)) else held
+
+    def by_spectrum(self, alpha: float | Floats) -> HeldOut:
+        design = self.design
+        held = design.new_outputs()
+        one_penalty_loo = self.folds is None and isinstance(alpha, float)
+        if design.is_wide:
+            self._fill(self.every_deletion, held, alpha)
+            held.leverage = self.every_deletion.leverage(float(alpha)) if one_penalty_loo else None
+            return held
+        spectrum = self.spectrum
+        transform, projected = spectrum.orthonormal()
+        if one_penalty_loo:
+            held.leverage = np.empty(len(design.X))
+            transform[design.intercept :] *= np.sqrt(spectrum.shrinks(alpha))[:, None]
+            solution = np.vstack([transform, spectrum.coefficients(float(alpha))])
+            suspects = native.kernels.transformed_loo(design, solution, spectrum.spread, held, self.threads)
+        elif spectrum.rank == 0:  # X is all zeros, and so is every fit
+            return HeldOut(np.zeros_like(design.y), np.array(design.y))
+        else:
+            unit = float(np.max(alpha))  # keeps the penalties in range at any scale
+            penalties = np.zeros(spectrum.rank)
+            penalties[design.intercept :] = np.minimum(np.sqrt(unit) / spectrum.values, 1e50) ** 2
+            total = np.vstack([np.eye(spectrum.rank), projected.T])
+            suspects = self._downdate(held, transform, total, penalties, alpha / (unit or 1), spectrum.spread)
+        self.refit(held, suspects, alpha)
+        return held
+
+    def _downdate(
+        self,
+        held: HeldOut,
+        transform: Floats | None,
+        total: Floats,
+        penalties: Floats,
+        alpha: float | Floats,
+        spread: Spread,
+    ) -> list[int]:
+        order, starts = (None, np.arange(self.count + 1)) if self.folds is None else self.folds.groups
+        design, alphas = self.design._replace(order=order), np.broadcast_to(alpha, self.count)
+        return native.kernels.downdated_folds(
+            design, starts, transform, total, penalties, alphas, spread, held, self.threads
+        )

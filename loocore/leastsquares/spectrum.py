@@ -1,0 +1,175 @@
+"""One singular value decomposition, accurate whatever the columns' scales, that serves every penalty."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from loocore import native
+from loocore.leastsquares.design import Design, Spread, norms, require_finite
+from loocore.types import Floats
+
+RANK_CUT = 2.0**-42  # a column this close to the span of the others, relative to its norm, is dependent
+_GRADED = 100  # a ratio of column norms beyond which errors relative to the largest are too large
+_JACOBI_SIZE = 64  # up to here the more accurate method costs little more
+_MAX_GRAM_CONDITION = 1e5
+
+
+class _Parts(NamedTuple):
+    """A matrix as `left @ diag(values) @ (basis @ mix).T`, with positive values only."""
+
+    left: Floats
+    values: Floats
+    basis: Floats
+    mix: Floats
+    null: Floats  # completes `left` to an orthogonal matrix
+    noise: float  # in the entries of `null`
+
+
+class Spectrum:
+    """Of the centred X in `rows`, which are weighted rows [1, X, y] of a design or of its factor."""
+
+    def __init__(self, rows: Floats, design: Design, threads: int) -> None:
+        self.intercept, self.p = design.intercept, design.X.shape[1]
+        self.root_weight, self.means = np.inf, np.zeros(rows.shape[1] - self.intercept)
+        if self.intercept:
+            rows = self._centre(rows)
+        require_finite(rows)
+        X, self.y = rows[:, : self.p], rows[:, self.p :]
+        self._parts = _wide_parts(X, threads) or _careful_parts(X)
+        self.values, self.noise = self._parts.values, self._parts.noise
+        self.projected = self._parts.left.T @ self.y
+
+    def _centre(self, rows: Floats) -> Floats:
+        """Reflect the first column onto the heaviest row, and drop both. That never cancels a light row."""
+        self.root_weight = float(norms(rows[:, 0]))
+        self._pivot = int(np.abs(rows[:, 0]).argmax())
+        length = np.copysign(self.root_weight, rows[self._pivot, 0])
+        unit = rows[:, 0] / length
+        top = unit @ rows[:, 1:]
+        self.means, self._normal = top / length, np.delete(unit, self._pivot)
+        self._gain = 1 / (1 + unit[self._pivot])
+        others = np.delete(rows[:, 1:], self._pivot, axis=0)
+        others -= np.outer(self._normal, (top + rows[self._pivot, 1:]) * self._gain)
+        return others
+
+    @property
+    def rank(self) -> int:
+        return len(self.values) + self.intercept
+
+    @property
+    def spread(self) -> Spread:
+        size = norms(self.y)
+        return Spread(self.means[self.p :], np.where(size > 1e-300, 1 / size, 0), self.root_weight**-2)
+
+    def row_space(self) -> tuple[Floats, Floats]:
+        """Each row, and y, in orthonormal coordinates: a column for each value, then the null space."""
+        vectors = np.hstack([self._parts.left, self._parts.null])
+        coordinates = vectors.T @ self.y
+        if self.intercept:
+            along = self._normal @ vectors
+            vectors = np.insert(
+                vectors - np.outer(self._normal, along * self._gain), self._pivot, -along, axis=0
+            )
+        return vectors, coordinates
+
+    def shrinks(self, alphas: Floats | float) -> Floats:
+        """The part of each coordinate that ridge regression keeps, along the last axis."""
+        return (self.values / np.hypot(self.values, np.sqrt(alphas)[..., None])) ** 2
+
+    def coefficients(self, alpha: float) -> Floats:
+        """A row for each response, on the design's terms."""
+        damped = np.hypot(self.values, np.sqrt(alpha))[:, None]
+        coefficients = self._on_terms(
+            self._parts.mix @ (self.values[:, None] / damped * self.projected / damped)
+        )
+        if self.intercept:
+            coefficients[:, 0] += self.means[self.p :]
+        return coefficients
+
+    def orthonormal(self) -> tuple[Floats, Floats]:
+        """A map from the terms to orthonormal coordinates, the intercept's first, and y's in each."""
+        transform = self._on_terms(self._parts.mix / self.values)
+        if not self.intercept:
+            return transform, self.projected
+        transform = np.vstack([np.eye(1, self.p + 1) / self.root_weight, transform])
+        return transform, np.vstack([self.means[self.p :] * self.root_weight, self.projected])
+
+    def _on_terms(self, mixed: Floats) -> Floats:
+        slopes = mixed.T @ self._parts.basis.T
+        require_finite(slopes)
+        return np.column_stack([-slopes @ self.means[: self.p], slopes]) if self.intercept else slopes
+
+
+def _wide_parts(X: Floats, threads: int) -> _Parts | None:
+    """From the Gram matrix of the rows, if they are few and far from dependent."""
+    if not 0 < len(X) < X.shape[1]:
+        return None
+    gram, _ = native.kernels.gram_matrix(Design.of(X.T, None, None, False), threads)
+    if not 1e-200 < gram.trace() < 1e200:
+        return None
+    squares, left = np.linalg.eigh(gram)
+    if not squares[0] * _MAX_GRAM_CONDITION > squares[-1]:
+        return None
+    values = np.sqrt(squares)
+    return _Parts(left, values, X.T, left / values, left[:, :0], 0.0)
+
+
+def _careful_parts(X: Floats) -> _Parts:
+    scales = norms(X)
+    live = np.flatnonzero(scales > 1e-300)
+    if len(live) == 0:
+        return _Parts(X[:, :0], np.zeros(0), X.T[:, :0], np.eye(0), np.eye(len(X)), 0.0)
+    Q, R, pivots = _sorted_qr(X[:, live] / scales[live], "full")
+    diagonal = np.abs(R.diagonal())
+    rank = int(np.count_nonzero(np.minimum.accumulate(diagonal) > RANK_CUT))
+    live, square = live[pivots], R[:rank, :rank]
+    basis = np.zeros((X.shape[1], rank))
+    if rank == len(live):
+        basis[live, np.arange(rank)] = 1
+        core = square * scales[live]
+    else:  # the slope of least norm lies in the span of the rows
+        links = _dependencies(square, R[:rank, rank:], _is_graded(scales[live]))
+        spanning = np.vstack([np.eye(rank), links.T]) * scales[live, None]
+        basis[live], triangle, pivots = _sorted_qr(spanning, "economic")
+        core = square[:, pivots] @ triangle.T
+    left, values, mix = _svd(core)
+    return _Parts(Q[:, :rank] @ left, values, basis, mix, Q[:, rank:], RANK_CUT / 8 / diagonal[rank - 1])
+
+
+def _is_graded(scales: Floats) -> bool:
+    return bool(scales.max() > _GRADED * scales.min())
+
+
+def _sorted_qr(matrix: Floats, mode: str) -> tuple[Floats, Floats, np.ndarray]:
+    """Pivoted QR with the largest rows first, which makes each row's error relative to its own size."""
+    order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
+    Q, R, pivots = scipy.linalg.qr(matrix[order], mode=mode, pivoting=True, check_finite=False)  # type: ignore[call-overload]
+    return Q[np.argsort(order)], R, pivots
+
+
+def _dependencies(square: Floats, dependent: Floats, graded: bool) -> Floats:
+    """Solve `square @ links = dependent`.
+
+    Rounding links each dependent column to every other one, and undoing graded scales would magnify those
+    links into real ones. So they are cut, wherever the rest still explain the column.
+    """
+    links = scipy.linalg.solve_triangular(square, dependent, check_finite=False)
+    if not graded:
+        return links
+    noise = RANK_CUT * norms(scipy.linalg.solve_triangular(square, np.eye(len(square))), axis=1)
+    cut = np.where(np.abs(links) > noise[:, None], links, 0)
+    for j in np.flatnonzero(norms(square @ (links - cut)) > RANK_CUT / 8):
+        kept = np.flatnonzero(cut[:, j])
+        cut[kept, j] = np.linalg.lstsq(square[:, kept], dependent[:, j], rcond=0)[0]
+    return np.where(norms(square @ (links - cut)) < RANK_CUT, cut, links)
+
+
+def _svd(core: Floats) -> tuple[Floats, Floats, Floats]:
+    if len(core) > _JACOBI_SIZE and not _is_graded(norms(core)):
+        left, values, right = np.linalg.svd(core)
+        return left, values, right.T
+    values, left, right, work, _, info = scipy.linalg.lapack.dgejsv(core, joba=0, jobr=0, jobp=0)
+    if info != 0 or not values.min() > 0:
+        raise FloatingPointError
+    return left, values * (work[0] / work[1]), right

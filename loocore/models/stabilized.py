@@ -1,0 +1,72 @@
+"""Least squares made stable by clipping and a penalty that grows with the sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from loocore import leastsquares, native
+from loocore.folds import Folds
+from loocore.inputs import Data, check_number
+from loocore.leastsquares.design import MAX_SIDE, Design
+from loocore.losses import HeldOut, Loss
+from loocore.models.base import Model
+from loocore.models.linear import LinearFit
+from loocore.types import Floats
+
+
+@dataclass(frozen=True)
+class StabilizedOLS(Model):
+    """From "Concentration inequalities for leave-one-out cross-validation", section 4.6.
+
+    The slope is that of ridge regression on the responses clipped to [-clip, clip], with penalty
+    `r * stabilizer` for r training rows. The line passes through the mean of X and of the raw responses.
+    """
+
+    clip: float
+    stabilizer: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "clip", check_number(self.clip, "clip"))
+        object.__setattr__(self, "stabilizer", check_number(self.stabilizer, "stabilizer", zero=True))
+
+    def _clipped(self, data: Data) -> Floats:
+        assert data.y is not None
+        return np.clip(data.y, -self.clip, self.clip)
+
+    def _fit(self, data: Data, threads: int) -> LinearFit:
+        X, weights, clipped = data.X, data.weights, self._clipped(data)
+        weight = len(X) if weights is None else float(weights.sum())
+        raw_mean, clipped_mean = (
+            leastsquares.solve(Design.of(X[:, :0], y, weights, True), 0.0, threads) for y in (data.y, clipped)
+        )
+        coefficients = leastsquares.solve(
+            Design.of(X, clipped, weights, True), weight * self.stabilizer, threads
+        )
+        coefficients[:, :1] += raw_mean - clipped_mean
+        return LinearFit(Design.of(X, data.y, weights, True), coefficients)
+
+    def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+        X, weights = data.X, data.weights
+        if folds is None and weights is None and X.shape[1] < min(len(X) - 2, MAX_SIDE):
+            swept = native.kernels.stabilized_gram_loo(X, data.y, self.clip, self.stabilizer, threads)
+            if swept is not None:
+                return HeldOut(*swept)
+        clipped, alpha = self._clipped(data), self.stabilizer * _training_weight(data, folds)
+        mean, clipped_mean, ridge = (
+            leastsquares.hold_out(columns, y, weights, True, penalty, folds, threads)
+            for columns, y, penalty in [
+                (X[:, :0], data.y, 0.0),
+                (X[:, :0], clipped, 0.0),
+                (X, clipped, alpha),
+            ]
+        )
+        tilt = np.subtract(clipped_mean.residuals, ridge.residuals)  # type: ignore[arg-type]
+        return HeldOut(mean.predictions + tilt, mean.residuals - tilt)
+
+
+def _training_weight(data: Data, folds: Folds | None) -> float | Floats:
+    """Outside each fold or row. Summing from both ends avoids subtracting a dominant weight."""
+    own = data.weights if folds is None else np.bincount(folds.labels, data.weights).astype(float)
+    if own is None:
+        return len(data.X) - 1.0
+    return np.r_[0, own[:-1].cumsum()] + np.r_[own[:0:-1].cumsum()[::-1], 0]

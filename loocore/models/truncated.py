@@ -1,0 +1,71 @@
+"""Any model, fitted on clipped data."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loocore.folds import Folds
+from loocore.inputs import Data, check_number
+from loocore.losses import HeldOut, Loss
+from loocore.models.base import Fitted, Model, check_model
+from loocore.types import Floats
+
+
+def _clip(values: Floats, level: float) -> Floats:
+    if not np.isfinite(values).all():  # clipping would hide infinity
+        raise FloatingPointError
+    return np.minimum(np.maximum(values, -level), level)
+
+
+class TruncatedFit(Fitted):
+    """Evaluates `fitted`, the fit on clipped data, at the clipped X."""
+
+    def __init__(self, fitted: Fitted, level: float) -> None:
+        self.fitted, self.level, self.n_columns = fitted, level, fitted.n_columns
+
+    def _predict(self, X: Floats, threads: int) -> Floats:
+        return self.fitted._predict(_clip(X, self.level), threads)
+
+
+@dataclass(frozen=True)
+class Truncated(Model):
+    """From "Concentration inequalities for leave-one-out cross-validation", section 4.5.
+
+    `model` is fitted on X and y clipped to [-level, level]. It predicts at the clipped X, and is scored
+    against the raw response.
+    """
+
+    model: Model
+    level: float
+
+    def __post_init__(self) -> None:
+        check_model(self.model)
+        object.__setattr__(self, "level", check_number(self.level, "level"))
+
+    @property
+    def _losses(self) -> Any:  # type: ignore[override]
+        return self.model._losses
+
+    @property
+    def _takes_y(self) -> bool:  # type: ignore[override]
+        return self.model._takes_y
+
+    def _data(self, X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_rows: int = 2) -> Data:
+        return self.model._data(X, y, weights, min_rows)
+
+    def _clipped(self, data: Data) -> Data:
+        return replace(
+            data, X=_clip(data.X, self.level), y=None if data.y is None else _clip(data.y, self.level)
+        )
+
+    def _fit(self, data: Data, threads: int) -> TruncatedFit:
+        return TruncatedFit(self.model._fit(self._clipped(data), threads), self.level)
+
+    def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+        clipped = self._clipped(data)
+        held = self.model._hold_out(clipped, folds, loss, threads)
+        if data.y is not None and clipped.y is not None and held.residuals is not None:
+            held.residuals += data.y - clipped.y
+        return held

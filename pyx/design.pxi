@@ -1,0 +1,210 @@
+# The rows [1, X - shift, Y - shift] of a least-squares problem, read a tile at a time.
+#
+# A tile is column-major, so that rows lie in lanes whatever the layout of the input.
+
+cdef enum:
+    TILE_ROWS = 128
+    PITCH = 136  # from one column of a tile to the next; a power of two would crowd a few cache sets
+    PROBES = 5  # rows that the shift is a median of
+    MAX_CHUNKS = 256
+
+cdef struct Design:
+    Matrix X, Y, weights
+    bint intercept
+    Py_ssize_t rows
+    Py_ssize_t terms, width  # the columns before Y, and all of them
+    const double* shift  # for the columns of X, then of Y
+    const Py_ssize_t* order  # which rows of the arrays to read; NULL is all
+
+cdef struct Ahead:  # the next tile of X, as runs of TILE_ROWS numbers to prefetch between sums
+    const double* run
+    Py_ssize_t step, remaining
+
+cdef struct Tile:
+    double* values
+    double* weights
+    Py_ssize_t start, count
+    Py_ssize_t padded  # up to whole vectors, with zeros
+    Ahead ahead
+
+
+cdef inline Design new_design(Matrix X, Matrix Y, Matrix weights, bint intercept) noexcept nogil:
+    cdef Py_ssize_t terms = intercept + X.columns
+    return Design(X, Y, weights, intercept, max(X.rows, Y.rows), terms, terms + Y.columns, NULL, NULL)
+
+
+cdef Design as_design(source):
+    """From a `loocore.leastsquares.design.Design`, which must outlive the result."""
+    cdef Design design = new_design(view(source.X), view(source.y), view(source.weights), source.intercept)
+    design.shift = <double*>address(source.shift)
+    if source.order is not None:
+        design.order, design.rows = <Py_ssize_t*>address(source.order), len(source.order)
+    return design
+
+
+cdef void probe_rows(const Design* design, Py_ssize_t* rows) noexcept nogil:
+    """Rows at evenly spaced quantiles of the cumulative weight."""
+    cdef const double* w = design.weights.data
+    cdef Py_ssize_t k, row = 0, whole = design.rows // LANES * LANES
+    cdef double total, target, before = 0, step
+    if w == NULL:
+        for k in range(PROBES):
+            rows[k] = (2 * k + 1) * design.rows // (2 * PROBES)
+        return
+    total = sum_scores(w, NULL, whole, PLAIN)
+    for k in range(whole, design.rows):
+        total += w[k]
+    for k in range(PROBES):
+        target = total * (2 * k + 1) / (2 * PROBES)
+        while row + TILE_ROWS < design.rows:
+            step = sum_scores(w + row, NULL, TILE_ROWS, PLAIN)
+            if before + step > target:
+                break
+            before, row = before + step, row + TILE_ROWS
+        while row + 1 < design.rows and before + w[row] <= target:
+            before, row = before + w[row], row + 1
+        rows[k] = row
+
+
+cdef void find_shift(const Design* design, double* shift) noexcept nogil:
+    """A data value for each column, so that a constant one becomes exact zeros; a median, so no outlier."""
+    cdef Py_ssize_t[PROBES] rows
+    cdef double[PROBES] v
+    cdef Py_ssize_t j, k, p = design.X.columns
+    if not design.intercept:
+        memset(shift, 0, design.width * sizeof(double))
+        return
+    probe_rows(design, rows)
+    for j in range(design.width - 1):
+        for k in range(PROBES):
+            v[k] = entry(&design.X, rows[k], j)[0] if j < p else entry(&design.Y, rows[k], j - p)[0]
+        v[0], v[1] = max(min(v[0], v[1]), min(v[2], v[3])), min(max(v[0], v[1]), max(v[2], v[3]))
+        shift[j] = max(min(v[0], v[1]), min(max(v[0], v[1]), v[4]))
+
+
+def design_shift(X, y, weights, bint intercept):
+    cdef Design design = new_design(view(X), view(y), view(weights), intercept)
+    cdef cnp.ndarray shift = new_vector(design.width - intercept)
+    find_shift(&design, <double*>address(shift))
+    return shift
+
+
+cdef inline Py_ssize_t row_at(const Design* design, Py_ssize_t place) noexcept nogil:
+    return place if design.order == NULL else design.order[place]
+
+
+cdef Py_ssize_t chunk_rows(const Design* design) noexcept nogil:
+    """The rows of one task: enough that the tasks' own matrices stay small beside the data."""
+    cdef Py_ssize_t chunks = 1
+    while chunks < MAX_CHUNKS and design.rows >= chunks * max(4096, (8 if chunks < 4 else 128) * design.terms):
+        chunks *= 2
+    return round_up(max(1, ceil_div(design.rows, chunks)), TILE_ROWS)
+
+
+cdef inline double* tile_columns(Team* team, Py_ssize_t count) noexcept nogil:
+    """Room for `count` columns, and for the zero columns that complete a block of four."""
+    cdef double* values = doubles(team, round_up(count, 4) * PITCH)
+    if values != NULL:
+        memset(values + count * PITCH, 0, (-count & 3) * PITCH * sizeof(double))
+    return values
+
+
+cdef inline Tile new_tile(Team* team, const Design* design) noexcept nogil:
+    cdef double* values = tile_columns(team, design.width + 1)
+    return Tile(values, values + design.width * PITCH, 0, 0, 0, Ahead(NULL, 0, 0))
+
+
+cdef inline void look_ahead(Ahead* ahead) noexcept nogil:
+    cdef int i
+    if ahead.remaining > 0:
+        for i in range(TILE_ROWS // 8):
+            prefetch(ahead.run + 8 * i)
+        ahead.run += ahead.step
+        ahead.remaining -= 1
+
+
+cdef inline bint pack_across(
+    const Design* design, const Matrix* m, Py_ssize_t start, const double* shift, double* out
+) noexcept nogil:
+    """Transpose LANES contiguous rows, unless reading them as whole vectors would pass the array's end."""
+    cdef const double* last = entry(m, m.rows - 1, m.columns - round_up(m.columns, LANES))
+    cdef (const double*)[LANES] rows
+    cdef vec[LANES] block
+    cdef Py_ssize_t j, k
+    for k in range(LANES):
+        rows[k] = entry(m, row_at(design, start + k), 0)
+        if rows[k] > last:
+            return False
+    if design.order != NULL and start + 3 * LANES <= design.rows:
+        for k in range(2 * LANES, 3 * LANES):
+            for j from 0 <= j < m.columns + 7 by 8:
+                prefetch(entry(m, design.order[start + k], j))
+    for j from 0 <= j < m.columns by LANES:
+        for k in range(LANES):
+            block[k] = load(rows[k] + j)
+        transpose(block)
+        for k in range(LANES):
+            if j + k < m.columns:
+                store(out + (j + k) * PITCH, block[k] - shift[j + k])
+    return True
+
+
+cdef void pack_matrix(
+    const Design* source, Matrix m, const Tile* tile, const double* shift, double* out
+) noexcept nogil:
+    cdef Design design = source[0]
+    cdef Py_ssize_t i, j, done = 0, start = tile.start, count = tile.count, padded = tile.padded
+    cdef const double* column
+    cdef double origin
+    if m.row_step == 1 and design.order == NULL:
+        done = count // LANES * LANES
+        for j in range(m.columns):
+            column, origin = entry(&m, start, j), shift[j]
+            for i from 0 <= i < done by LANES:
+                store(out + j * PITCH + i, load(column + i) - origin)
+    elif m.column_step == 1 and m.row_step > 0 and m.columns > 1:
+        while done + LANES <= count and pack_across(&design, &m, start + done, shift, out + done):
+            done += LANES
+    if done < count:
+        for j in range(m.columns):
+            column, origin = entry(&m, 0, j), shift[j]
+            store(out + j * PITCH + padded - LANES, splat(0.0))
+            for i in range(done, count):
+                out[j * PITCH + i] = column[row_at(&design, start + i) * m.row_step] - origin
+
+
+cdef void pack(const Design* design, Tile* tile, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Fill the tile with rows from `start`, up to `stop` at most."""
+    cdef const Matrix* X = &design.X
+    cdef Py_ssize_t i, count = min(<Py_ssize_t>TILE_ROWS, stop - start)
+    cdef double* ones = tile.values if design.intercept else tile.weights
+    cdef double* weights = tile.weights
+    cdef double unshifted = 0
+    tile.start, tile.count, tile.padded = start, count, round_up(count, LANES)
+    for i from 0 <= i < count by LANES:
+        store(ones + i, keep(first_lanes(count - i), splat(1.0)))
+        store(weights + i, load(ones + i))
+    pack_matrix(design, design.weights, tile, &unshifted, weights)
+    pack_matrix(design, design.X, tile, design.shift, tile.values + design.intercept * PITCH)
+    pack_matrix(design, design.Y, tile, design.shift + X.columns, tile.values + design.terms * PITCH)
+    tile.ahead.remaining = 0
+    if design.order == NULL and start + TILE_ROWS < stop and (X.row_step == 1 or X.row_step == X.columns):
+        tile.ahead = Ahead(
+            entry(X, start + TILE_ROWS, 0), X.column_step if X.row_step == 1 else TILE_ROWS, X.columns
+        )
+
+
+cdef void weigh(const Design* design, const Tile* tile, double* values, Py_ssize_t columns) noexcept nogil:
+    """Multiply each row by the root of its weight."""
+    cdef Py_ssize_t i, j
+    cdef vec root
+    if design.weights.data != NULL:
+        for i from 0 <= i < tile.padded by LANES:
+            root = vsqrt(load(tile.weights + i))
+            for j in range(columns):
+                store(values + j * PITCH + i, root * load(values + j * PITCH + i))
+
+
+cdef inline bint stopped(const Team* team, const Design* design, Py_ssize_t start) noexcept nogil:
+    """Whether to stop before this tile. Narrow tiles are too quick to read the clock for each."""
+    return poll(team) if design.width > 32 or (start // TILE_ROWS) & 255 == 255 else failed(team)

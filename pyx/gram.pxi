@@ -1,0 +1,191 @@
+# Least squares by the Gram matrix, and whether to trust it.
+#
+# A Gram matrix here has a row for each column of the design and a column for each term: X'X in the lower
+# triangle, then Y'X. After its padded rows come the responses' sums of squares.
+
+cdef extern from *:
+    const double MAX_INFLATION "1e3"  # of a term's variance; rounding errors grow by about as much
+
+cdef struct GramJob:
+    const Team* team
+    const Design* design
+    Matrix gram  # of the first chunk; the others follow
+    Py_ssize_t chunk
+
+
+cdef inline Py_ssize_t gram_size(Py_ssize_t terms, Py_ssize_t width) noexcept nogil:
+    return round_up(round_up(width, 4) * round_up(terms, 4) + width - terms, 8)
+
+
+cdef inline Matrix gram_at(double* data, Py_ssize_t terms, Py_ssize_t width) noexcept nogil:
+    return Matrix(data, width, terms, round_up(terms, 4), 1)
+
+
+cdef inline double* response_squares(const Matrix* gram) noexcept nogil:
+    return entry(gram, round_up(gram.rows, 4), 0)
+
+
+cdef void gram_chunk(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    cdef GramJob* job = <GramJob*>context
+    cdef const Design* design = job.design
+    cdef Team solo = alone(job.team)
+    cdef Tile tile = new_tile(&solo, design)
+    cdef Matrix gram = job.gram
+    cdef Py_ssize_t start, j, size = gram_size(design.terms, design.width)
+    cdef Py_ssize_t stop = min(design.rows, (index + 1) * job.chunk)
+    cdef const double* y
+    gram.data += index * size
+    memset(gram.data, 0, size * sizeof(double))
+    for start from index * job.chunk <= start < stop by TILE_ROWS:
+        if stopped(&solo, design, start):
+            break
+        pack(design, &tile, start, stop)
+        weigh(design, &tile, tile.values, design.width)
+        add_cross_products(&tile, tile.values, gram)
+        for j in range(design.Y.columns):
+            y = tile.values + (design.terms + j) * PITCH
+            response_squares(&gram)[j] += dot(y, y, tile.padded)
+    release(&solo, NULL)
+
+
+cdef inline double pass_work(const Design* design) noexcept nogil:
+    return <double>design.rows * design.width * (0.3 + 0.015 * design.terms)
+
+
+cdef Matrix gram_of(Team* team, const Design* design) noexcept nogil:
+    cdef Py_ssize_t index, chunk = chunk_rows(design), chunks = ceil_div(design.rows, chunk)
+    cdef Py_ssize_t size = gram_size(design.terms, design.width)
+    cdef Matrix gram = gram_at(doubles(team, chunks * size), design.terms, design.width)
+    cdef GramJob job = GramJob(team, design, gram, chunk)
+    run(team, gram_chunk, &job, chunks, pass_work(design))
+    if not failed(team):
+        for index in range(1, chunks):
+            add_multiple(gram.data, 1.0, gram.data + index * size, size)
+    return gram
+
+
+cdef inline bint in_range(double squares) noexcept nogil:
+    """Whether a sum of squares is clear of underflow and overflow, and not NaN."""
+    return 1e-200 < squares < 1e200
+
+
+cdef bint solve_gram(
+    const Team* team, Matrix gram, const double* sizes, Py_ssize_t first, double* solution
+) noexcept nogil:
+    """Overwrite `gram` with its Cholesky factor L. `solution` gets the rows of 1 / L, then the coefficients.
+
+    `sizes` are the magnitudes at which the diagonal was rounded. The result is trusted if no term from
+    `first` on inflates that error much.
+    """
+    cdef Py_ssize_t i, j, terms = gram.columns
+    cdef double* row
+    cdef double* solved
+    cdef double pivot, inflation
+    memset(solution, 0, gram.rows * terms * sizeof(double))
+    for j in range(gram.rows):
+        if j & 63 == 63 and poll(team):
+            return False
+        row, solved = entry(&gram, j, 0), solution + j * terms
+        for i in range(min(j, terms)):
+            row[i] = (row[i] - dot(row, entry(&gram, i, 0), i)) * solution[i * terms + i]
+        for i in range(min(j, terms)):
+            add_multiple(solved, row[i], solution + i * terms, i + 1)
+        if j < terms:
+            pivot = row[j] - dot(row, row, j)
+            if not (in_range(sizes[j]) and pivot * MAX_INFLATION > sizes[j]):
+                return False
+            row[j] = sqrt(pivot)
+            solved[j] = pivot = 1 / row[j]
+            for i in range(j):
+                solved[i] *= -pivot
+    for i in range(first, terms):
+        inflation = 0
+        for j in range(i, terms):
+            inflation += solution[j * terms + i] * solution[j * terms + i]
+        if not inflation * sizes[i] < MAX_INFLATION:
+            return False
+    return True
+
+
+cdef struct Spread:  # of the responses, to tell when a few rows hold nearly all of it
+    double* centre  # the mean, less the shift
+    double* scale  # 1 / the norm about the mean, or 0
+    double share  # 1 / the total weight; like `centre`, 0 without an intercept
+
+cdef struct Fit:
+    Matrix factor  # the Gram route's L
+    Matrix solution  # maps a row's terms to coordinates whose squares sum to its leverage, then to its fit
+    bint triangular
+    Spread spread
+
+
+cdef bint find_spread(const Matrix* gram, bint intercept, Spread* spread) noexcept nogil:
+    """Return whether the Gram matrix holds the responses accurately."""
+    cdef Py_ssize_t j
+    cdef double squares, centred, total
+    spread.share = 1 / gram.data[0] if intercept else 0
+    for j in range(gram.rows - gram.columns):
+        squares, total = response_squares(gram)[j], entry(gram, gram.columns + j, 0)[0]
+        spread.centre[j] = total * spread.share
+        centred = squares - total * spread.centre[j]
+        if not (in_range(squares) and centred * MAX_INFLATION > squares):
+            return False
+        spread.scale[j] = 1 / sqrt(centred)
+    return True
+
+
+cdef bint fit_gram(Team* team, const Design* design, double alpha, Fit* fit) noexcept nogil:
+    """Fit ridge regression in the team's scratch memory, and return whether to trust the result."""
+    cdef Py_ssize_t j, terms = design.terms, responses = design.Y.columns
+    cdef Matrix gram = gram_of(team, design)
+    cdef double* sizes = doubles(team, terms + 2 * responses + design.width * terms)
+    fit.spread = Spread(sizes + terms, sizes + terms + responses, 0)
+    fit.factor, fit.solution, fit.triangular = gram, dense(sizes + terms + 2 * responses, design.width, terms), True
+    if failed(team) or not find_spread(&gram, design.intercept, &fit.spread):
+        return False
+    for j in range(terms):
+        if j >= design.intercept:
+            entry(&gram, j, j)[0] += alpha
+        sizes[j] = entry(&gram, j, j)[0]
+    return solve_gram(team, gram, sizes, design.intercept, fit.solution.data)
+
+
+cdef void copy_lower(Matrix source, Matrix target) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for j in range(source.rows):
+        for i in range(min(j + 1, source.columns)):
+            entry(&target, j, i)[0] = entry(&source, j, i)[0]
+
+
+def gram_matrix(source, int threads):
+    cdef Design design = as_design(source)
+    lower = np.zeros((design.width, design.terms))
+    centre, scale = np.zeros((2, design.Y.columns))
+    cdef Matrix gram, target = view(lower)
+    cdef Spread spread = Spread(<double*>address(centre), <double*>address(scale), 0)
+    cdef bint trusted = False
+    cdef Call call
+    cdef Team team = begin(&call, threads)
+    with nogil:
+        gram = gram_of(&team, &design)
+        if not failed(&team):
+            copy_lower(gram, target)
+            trusted = find_spread(&gram, design.intercept, &spread)
+    end(&team)
+    return lower, (centre, scale, spread.share) if trusted else None
+
+
+def gram_coefficients(source, double alpha, int threads):
+    cdef Design design = as_design(source)
+    coefficients = np.empty((design.Y.columns, design.terms))
+    cdef Matrix out = view(coefficients)
+    cdef Fit fit
+    cdef bint trusted
+    cdef Call call
+    cdef Team team = begin(&call, threads)
+    with nogil:
+        trusted = fit_gram(&team, &design, alpha, &fit)
+        if trusted:
+            memcpy(out.data, entry(&fit.solution, design.terms, 0), out.rows * out.columns * sizeof(double))
+    end(&team)
+    return coefficients if trusted else None

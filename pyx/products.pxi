@@ -1,0 +1,101 @@
+# Products with the columns of a tile, blocked to fill the registers.
+
+cdef extern from *:
+    enum: DEPTH "(LANES == 8 ? 4 : 2)"  # a block is 4 by DEPTH vectors
+
+cdef enum:
+    PANEL = 256  # columns of a tile that stay in the second-level cache
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    cdef vec even = splat(0.0), odd = splat(0.0)
+    cdef Py_ssize_t i, whole = count // (2 * LANES) * (2 * LANES)
+    cdef double total = 0
+    if whole:
+        for i from 0 <= i < whole by 2 * LANES:
+            even += load(a + i) * load(b + i)
+            odd += load(a + i + LANES) * load(b + i + LANES)
+        total = sum_lanes(even + odd)
+    for i in range(whole, count):
+        total += a[i] * b[i]
+    return total
+
+
+cdef inline void add_multiple(double* target, double factor, const double* source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, whole = count // LANES * LANES
+    for i from 0 <= i < whole by LANES:
+        store(target + i, load(target + i) + factor * load(source + i))
+    for i in range(whole, count):
+        target[i] += factor * source[i]
+
+
+cdef inline void cross_block(
+    const double* left, const double* right, Py_ssize_t rows, double* out, Py_ssize_t step
+) noexcept nogil:
+    cdef vec[16] sums
+    cdef double[16] totals
+    cdef Py_ssize_t i
+    cdef int a, b
+    for a in range(4 * DEPTH):
+        sums[a] = splat(0.0)
+    for i from 0 <= i < rows by LANES:
+        for a in range(DEPTH):
+            for b in range(4):
+                sums[4 * a + b] += load(left + a * PITCH + i) * load(right + b * PITCH + i)
+    for a in range(4 * DEPTH // LANES):
+        store(totals + a * LANES, sum_each(sums + a * LANES))
+    for a in range(DEPTH):
+        for b in range(4):
+            out[a * step + b] += totals[4 * a + b]
+
+
+cdef void add_cross_products(Tile* tile, const double* values, Matrix gram) noexcept nogil:
+    """Add column j times column i to gram[j, i], for i <= j. `gram` is padded to blocks of four."""
+    cdef Py_ssize_t panel, i, j
+    for panel from 0 <= panel < gram.columns by PANEL:
+        for j from panel <= j < gram.rows by DEPTH:
+            for i from panel <= i < min(panel + PANEL, gram.columns, j + DEPTH) by 4:
+                look_ahead(&tile.ahead)
+                if gram.columns < 20:  # fewer blocks than columns
+                    look_ahead(&tile.ahead)
+                cross_block(
+                    values + j * PITCH, values + i * PITCH, tile.padded, entry(&gram, j, i), gram.row_step
+                )
+
+
+cdef inline void combine_block(
+    const Matrix* factors, Py_ssize_t first, Py_ssize_t terms, const double* values, double* out, int depth
+) noexcept nogil:
+    cdef vec[16] sums
+    cdef (const double*)[4] rows
+    cdef Py_ssize_t k
+    cdef int a, b
+    for a in range(4):
+        rows[a] = entry(factors, min(first + a, factors.rows - 1), 0)
+        for b in range(depth):
+            sums[4 * a + b] = splat(0.0)
+    for k in range(terms):
+        for a in range(4):
+            for b in range(depth):
+                sums[4 * a + b] += rows[a][k * factors.column_step] * load(values + k * PITCH + b * LANES)
+    for a in range(4):
+        for b in range(depth):
+            store(out + (first + a) * PITCH + b * LANES, sums[4 * a + b])
+
+
+cdef void combine(
+    Matrix factors, bint triangular, const double* values, Py_ssize_t rows, double* out, Ahead* ahead
+) noexcept nogil:
+    """Column j of `out` is the sum over k of factors[j, k] times column k of `values`."""
+    cdef Py_ssize_t j, terms, i = 0
+    cdef bint deep
+    while i < rows:
+        deep = i + DEPTH * LANES <= rows
+        for j from 0 <= j < factors.rows by 4:
+            terms = min(j + 4, factors.columns) if triangular else factors.columns
+            look_ahead(ahead)
+            if deep:
+                combine_block(&factors, j, terms, values + i, out + i, DEPTH)
+            else:
+                combine_block(&factors, j, terms, values + i, out + i, 1)
+        i += DEPTH * LANES if deep else LANES
