@@ -13,7 +13,9 @@ from loocore.stability.bounds import (
     one_round_bound,
     risk_bound,
 )
+from loocore.stability.choice import FoldChoice, choose_folds
 from loocore.stability.complexity import Complexity, Population, rademacher
+from loocore.stability.criteria import Criterion
 from loocore.stability.dependence import Dependence, autocovariance_time
 from loocore.stability.empirical import Rounds, Stability, resplit_stability, rounds, simulated_stability
 from loocore.stability.experiment import FoldStudy, fold_study
@@ -28,8 +30,10 @@ __all__ = [
     "BoundMinimum",
     "Bounded",
     "Complexity",
+    "Criterion",
     "Dependence",
     "FiniteClass",
+    "FoldChoice",
     "FoldStudy",
     "KernelBall",
     "L1Ball",
@@ -45,6 +49,7 @@ __all__ = [
     "Variance",
     "autocovariance_time",
     "chebyshev_bound",
+    "choose_folds",
     "convoluted_bound",
     "final_fit_bound",
     "fold_study",

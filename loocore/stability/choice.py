@@ -1,0 +1,182 @@
+"""Choose the number of folds: the fewest whose answer stays close to exact leave-one-out."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from loocore.crossval import loo
+from loocore.folds import as_folds
+from loocore.inputs import check_number
+from loocore.losses import LossLike
+from loocore.models.base import Model
+from loocore.progress import Progress
+from loocore.results import Result
+from loocore.stability.arguments import check_count, check_grid, check_probability
+from loocore.stability.criteria import Criterion, paper_criterion, risk_criterion, split_result
+from loocore.stability.learner import row_losses
+from loocore.stability.report import Finding, table
+from loocore.stability.tails import Tail, check_tail, norm
+from loocore.types import Seed
+
+
+class Trial(NamedTuple):
+    """The random splits drawn at one K, and how many were further than beta from leave-one-out."""
+
+    splits: int
+    misses: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FoldChoice(Finding):
+    """The recommended number of folds, with the evidence.
+
+    Attributes
+    ----------
+    folds
+        K_stable, or n (leave-one-out) if no K of the grid passed. With confidence 1 - `alpha`, given these
+        data, a new split at this K lands within `beta` of leave-one-out with probability 1 - `varpi`.
+        `guaranteed` refers to this statement, which says nothing about new data.
+    trials
+        The outcome for each K tested. Those above `folds` are not.
+    allowed
+        The most splits that may miss `beta` in a K that passes.
+    certified, paper
+        K_cert and the paper's rule K_paper, each with its own `guaranteed`; None if it does not apply.
+    """
+
+    folds: int
+    grid: tuple[int, ...]
+    loo: Result
+    beta: float
+    varpi: float
+    alpha: float
+    allowed: int
+    trials: dict[int, Trial]
+    certified: Criterion | None
+    paper: Criterion | None
+
+    def __repr__(self) -> str:
+        criteria = [criterion for criterion in (self.certified, self.paper) if criterion]
+        rows: list[list[object]] = [
+            ["K", "splits", "misses", "stable", *(f"{c.name} bound" for c in criteria)]
+        ]
+        for folds in self.grid:
+            trial = self.trials.get(folds)
+            test = [*trial, "yes" if trial.misses <= self.allowed else "no"] if trial else [None] * 3
+            rows.append([folds, *test, *(c.bounds.get(folds) for c in criteria)])
+        lines = [
+            f"Use {self.folds} folds{' (leave-one-out)' * (self.folds == self.loo.n)} "
+            f"for {self.loo.model!r} on {self.loo.n:,} rows",
+            f"leave-one-out {self.loo.loss} risk {self.loo.risk:.6g}; a split that is off by more than "
+            f"{self.beta:.3g} misses, and {self.allowed} misses are allowed",
+            *table(rows),
+            f"K_stable = {self.folds}: guaranteed for these data; at most {100 * self.varpi:g}% of splits "
+            f"miss, with {100 - 100 * self.alpha:g}% confidence",
+            *(f"{c.name} = {c.folds}: {c._verdict}" for c in criteria),
+        ]
+        return "\n  ".join(lines)
+
+
+def choose_folds(
+    model: Model,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    loss: LossLike = None,
+    weights: ArrayLike | None = None,
+    grid: Iterable[int] | None = None,
+    beta: float | None = None,
+    varpi: float = 0.1,
+    alpha: float = 0.05,
+    replications: int = 200,
+    tail: Tail | None = None,
+    radius: float | None = None,
+    rng: Seed = None,
+    n_threads: int | None = None,
+) -> FoldChoice:
+    """The smallest K whose random splits are certified to stay close to exact leave-one-out.
+
+    Each K in turn gets `replications` splits and an exact binomial test, at level `alpha` over the whole
+    grid. A K stops as soon as it cannot pass. `model`, `loss`, `weights` and `n_threads` are as for `loo`.
+
+    Parameters
+    ----------
+    grid
+        The values of K. By default 2, 3, 4, 5, 6, 10 and 20.
+    beta
+        How close. By default, half the standard error of the leave-one-out risk.
+    varpi
+        The share of splits that may be further off.
+    tail, radius
+        For the other criteria only: a tail condition over every possible fit (for K_paper, over the whole
+        ball), and the radius of an l2 ball that holds a linear model's slope and intercept. By default they
+        are plugged in from the data.
+    """
+    varpi, alpha = check_probability(varpi, "varpi"), check_probability(alpha, "alpha")
+    replications = check_count(replications, "replications")
+    beta = None if beta is None else check_number(beta, "beta", zero=True)
+    radius = None if radius is None else check_number(radius, "radius")
+    if tail is not None:
+        check_tail(tail)
+    exact = loo(model, X, y, loss=loss, weights=weights, n_threads=n_threads)
+    counts = check_grid(grid, exact.n)
+    allowed = allowed_misses(replications, varpi, alpha / len(counts))
+    beta = _standard_error(exact) / 2 if beta is None else beta
+    generator = np.random.default_rng(rng)
+    certified = risk_criterion(exact, counts, tail, varpi, generator)
+    paper = paper_criterion(exact, counts, tail, radius, varpi, generator)
+    chosen, trials = exact.n, {}
+    for folds in counts:
+        trials[folds] = trial = _try_folds(exact, folds, beta, replications, allowed, generator)
+        if trial.misses <= allowed:
+            chosen = folds
+            break
+    return FoldChoice(
+        folds=chosen,
+        grid=counts,
+        loo=exact,
+        beta=beta,
+        varpi=varpi,
+        alpha=alpha,
+        allowed=allowed,
+        trials=trials,
+        certified=certified,
+        paper=paper,
+    )
+
+
+def allowed_misses(replications: int, varpi: float, level: float) -> int:
+    """The largest count that refutes, at `level`, a miss probability above `varpi`."""
+    refuting = np.count_nonzero(scipy.special.bdtr(np.arange(replications), replications, varpi) <= level)
+    if not refuting:
+        needed = math.ceil(math.log(level) / math.log1p(-varpi))
+        raise ValueError(f"no K can pass with {replications} replications; these settings need {needed}")
+    return int(refuting) - 1
+
+
+def _try_folds(exact: Result, count: int, beta: float, replications: int, allowed: int, rng: Seed) -> Trial:
+    splits = misses = 0
+    with Progress(f"trying {count} folds") as progress:
+        while splits < replications and misses <= allowed:
+            splits += 1
+            try:
+                folds = as_folds(count, exact._data, rng)
+            except ValueError:  # one fold took all the weight, so this split has no answer
+                misses += 1
+            else:
+                misses += abs(split_result(exact, folds).risk - exact.risk) > beta
+            progress(splits / replications)
+    return Trial(splits, misses)
+
+
+def _standard_error(result: Result) -> float:
+    """sd(losses) / sqrt(n), and its analogue for a weighted mean."""
+    weights = np.ones(result.n) if result._data.weights is None else result._data.weights
+    counted = weights > 0
+    terms = weights[counted] / weights.sum() * (row_losses(result)[counted] - result.risk)
+    return float(norm(terms)) * math.sqrt(len(terms) / (len(terms) - 1))
