@@ -5,10 +5,12 @@ import pkgutil
 # A source checkout on sys.path hides the installed copy, which holds the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
+from loocore import stability
 from loocore.crossval import kfold, loo
 from loocore.models import OLS, Mean, Ridge, StabilizedOLS, Truncated
 from loocore.native import show_config
 from loocore.results import Result
+from loocore.stability import choose_folds
 
 __all__ = [
     "OLS",
@@ -17,7 +19,9 @@ __all__ = [
     "Ridge",
     "StabilizedOLS",
     "Truncated",
+    "choose_folds",
     "kfold",
     "loo",
     "show_config",
+    "stability",
 ]
