@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loocore import native
-from loocore.leastsquares.design import Design, norms
+from loocore.leastsquares.design import Design, bands, norms
+from loocore.leastsquares.formula import Formula
 from loocore.leastsquares.spectrum import Spectrum
 from loocore.losses import SQUARE, HeldOut
 from loocore.types import Floats
@@ -18,17 +19,19 @@ from loocore.types import Floats
 Rows = NDArray[np.intp]
 
 MAX_KEPT_FITS = 32
-_MAX_AMPLIFICATION = 1e4  # of rounding errors by the closed form
 
 
 class Deletions:
+    """Of each of some disjoint groups of rows in turn."""
+
     def __init__(self, design: Design, groups: list[Rows], threads: int) -> None:
         self.groups, self.threads = groups, threads
         self._fits: dict[int, tuple[Design, Spectrum]] = {}
         rest = self._mask(design, groups, False)
         weighted = rest if design.weights is None else rest & (design.weights > 0)
-        self.core = np.zeros((0, design.terms + design.responses.shape[1]))
+        self.core = np.zeros((0, design.terms + design.responses.shape[1] + 1))
         self._anchor = None
+        self._most_rows = 4 * design.terms + 32  # of a stack, before it is condensed again
         # The shift must come from rows that stay in every fit, or else be a median of single rows.
         if weighted.any():
             source = design.only(rest)
@@ -95,13 +98,19 @@ class Deletions:
     def _stack(self, rows: Floats, groups: list[int]) -> Floats:
         return np.vstack([rows, *(self.blocks[group] for group in groups)])
 
+    def _shortened(self, stack: Floats) -> Floats:
+        if len(stack) <= self._most_rows:
+            return stack
+        parts, terms = [], self.design.terms
+        for band in bands(stack[:, -1]):
+            rows = stack[band]
+            Q, R = np.linalg.qr(rows[:, :terms])
+            parts.append(np.column_stack([R, Q.T @ rows[:, terms:-1], np.full(len(R), rows[:, -1].max())]))
+        return np.vstack(parts)
+
     def _complements(self, outside: Floats, groups: list[int]) -> Iterator[tuple[int, Floats]]:
         """Each group with all rows but its own. Halving merges a block log K times, not K."""
-        terms = self.design.terms
-        if len(outside) > 4 * terms + 32:
-            outside = outside[np.argsort(-np.abs(outside[:, 0]), kind="stable")]  # heavy rows first
-            Q, R = np.linalg.qr(outside[:, :terms])
-            outside = np.hstack([R, Q.T @ outside[:, terms:]])
+        outside = self._shortened(outside)
         if len(groups) == 1:
             yield groups[0], outside
             return
@@ -112,7 +121,7 @@ class Deletions:
     @cached_property
     def whole(self) -> Spectrum:
         """Of all rows."""
-        *_, (_, rows) = self._complements(self._stack(self.core, list(range(len(self.groups)))), [0])
+        rows = self._shortened(self._stack(self.core, list(range(len(self.groups)))))
         return Spectrum(rows, self.design, self.threads)
 
     def leverage(self, alpha: float) -> Floats:
@@ -126,32 +135,37 @@ class Deletions:
         return leverage
 
     @cached_property
-    def _batches(self) -> list["_Batch"]:
-        """The groups that have a closed form, by size. Few or large groups are cheaper to refit."""
-        sizes = np.array([len(block) for block in self.blocks])
-        if len(sizes) <= 3 or len(self.core) + sizes.sum() > 4 * self.design.terms + 32:
+    def _formulas(self) -> list[tuple[Rows, Rows, Formula]]:
+        """For each size of group that has a closed form: the groups, their rows and the formula."""
+        design, sizes = self.design, np.array([len(block) for block in self.blocks])
+        if len(sizes) <= 3 or len(self.core) + sizes.sum() > self._most_rows:  # cheaper to refit
             return []
-        starts = len(self.core) + np.cumsum(sizes) - sizes
+        starts, rank = len(self.core) + np.cumsum(sizes) - sizes, len(self.whole.values)
         vectors, coordinates = self.whole.row_space()
-        plain = np.array(
-            [
-                len(rows) == size and self.design.row_weights(rows).all()
-                for rows, size in zip(self.groups, sizes, strict=True)
-            ]
-        )
-        essential = plain & self._essential(
-            norms(vectors[:, len(self.whole.values) :], axis=1), starts, sizes
-        )
-        others = self._other_responses()
+        # Whether a block is the group's own rows, one for one.
+        literal = np.array([len(g) <= design.terms + 1 and design.row_weights(g).all() for g in self.groups])
+        essential = literal & self._essential(norms(vectors[:, rank:], axis=1), starts, sizes)
+        errors = np.ones_like(vectors)
+        alone = len(self.core) + np.flatnonzero(np.repeat(essential, sizes))
+        vectors[alone, :rank], errors[alone, :rank] = self.whole.sharpen(vectors[alone, :rank])
         if self._anchor is not None:
-            plain[self._anchor] = False
-        batches = []
-        for size in np.unique(sizes[plain]):
-            groups = np.flatnonzero(plain & (sizes == size))
-            rows = np.array([self.groups[group] for group in groups])
-            own = vectors[starts[groups, None] + np.arange(size)]
-            batches.append(_Batch(self, groups, rows, own, coordinates, essential[groups], others[groups]))
-        return batches
+            literal[self._anchor] = False
+        formulas, others = [], self._other_responses()
+        for size in np.unique(sizes[literal]):
+            groups = np.flatnonzero(literal & (sizes == size))
+            rows, places = np.array([self.groups[g] for g in groups]), starts[groups, None] + np.arange(size)
+            formula = Formula(
+                self.whole.values,
+                coordinates,
+                vectors[places],
+                errors[places].max(axis=1),
+                essential[groups, None],
+                np.sqrt(design.row_weights(rows))[:, :, None],
+                design.responses[rows] - design.shift[design.X.shape[1] :],
+                others[groups, None],
+            )
+            formulas.append((groups, rows, formula))
+        return formulas
 
     def _essential(self, slack: Floats, starts: Rows, sizes: Rows) -> NDArray[np.bool_]:
         """The groups whose every row adds to the rank. `slack` is the root of 1 - h at alpha = 0."""
@@ -180,54 +194,8 @@ class Deletions:
         """Which groups it can be trusted for, their rows, and those rows' residuals."""
         done = np.zeros(len(self.groups), bool)
         rows, residuals = [np.zeros(0, np.intp)], [self.design.responses[:0]]
-        for batch in self._batches:
-            values, trusted = batch.residuals(alphas[batch.groups])
-            done[batch.groups] = trusted
-            rows.append(batch.rows[trusted].ravel())
-            residuals.append(values[trusted].reshape(-1, values.shape[2]))
+        for groups, own_rows, formula in self._formulas:
+            values, done[groups] = formula.residuals(alphas[groups])
+            rows.append(own_rows[done[groups]].ravel())
+            residuals.append(values[done[groups]].reshape(-1, values.shape[2]))
         return done, np.concatenate(rows), np.vstack(residuals)
-
-
-class _Batch:
-    """Groups of one size. A group's held-out residuals solve (I - H) r = (I - H) y on its own rows.
-
-    I - H is a sum of non-negative terms: the null space, and alpha / (s^2 + alpha) along each singular
-    vector. Essential rows have no part in the null space, so alpha cancels and may be 0.
-    """
-
-    def __init__(
-        self,
-        parent: Deletions,
-        groups: Rows,
-        rows: Rows,
-        vectors: Floats,
-        coordinates: Floats,
-        essential: NDArray[np.bool_],
-        others: Floats,
-    ) -> None:
-        design = parent.design
-        self.groups, self.rows, self.vectors, self.coordinates = groups, rows, vectors, coordinates
-        self.values, self.essential, self.others = parent.whole.values, essential[:, None], others[:, None]
-        self.roots = np.sqrt(design.row_weights(rows))[:, :, None]
-        self.y = design.responses[rows] - design.shift[design.X.shape[1] :]
-
-    def residuals(self, alphas: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-        root = np.sqrt(alphas)[:, None]
-        damped = np.hypot(self.values, root)
-        factors = np.repeat(1.0 - self.essential, len(self.coordinates), axis=1)
-        least = damped.min(axis=1, keepdims=True, initial=np.inf)
-        factors[:, : len(self.values)] = (np.where(self.essential, least, root) / damped) ** 2
-        scaled = self.vectors * factors[:, None]
-        flat = scaled.reshape(-1, scaled.shape[2])
-        squares, axes = np.linalg.eigh(scaled @ self.vectors.transpose(0, 2, 1))
-        rotated = axes.transpose(0, 2, 1) @ (flat @ self.coordinates).reshape(self.y.shape)
-        weighted = axes @ (rotated / squares[:, :, None])
-        residuals = weighted / self.roots
-        # To first order, in units of the rounding error of each entry of `vectors` and `coordinates`.
-        reach = np.sqrt(np.einsum("gij,gij->g", scaled, scaled))[:, None]
-        error = factors @ np.abs(self.coordinates) + reach * (
-            norms(self.coordinates) + norms(weighted, axis=1)
-        )
-        error = (error / np.abs(squares[:, :1]))[:, None] / self.roots
-        size = np.minimum(np.abs(residuals), np.abs(self.y - residuals)) + self.others
-        return residuals, (np.isfinite(residuals) & (error <= _MAX_AMPLIFICATION * size)).all(axis=(1, 2))

@@ -10,6 +10,7 @@ from loocore.losses import HeldOut
 from loocore.types import Floats
 
 MAX_SIDE = 5000  # time grows with the cube of the lesser side of X
+BAND = 1e4  # the greatest ratio of root weights in rows that are factored together
 
 
 class Design(NamedTuple):
@@ -57,19 +58,35 @@ class Design(NamedTuple):
         return Design.of(self.X, self.y, weights, self.intercept)
 
     def condensed(self, threads: int) -> Floats:
-        """At most `terms + 1` weighted rows with the same fit and the same column norms."""
-        if not self.is_wide:
-            return native.kernels.triangular_factor(self, threads)
-        rows = self.order
-        if rows is None:
-            rows = np.arange(len(self.X))
-            require_finite(self.X, self.responses)
-        rows = rows[self.row_weights(rows) > 0]
-        block = np.hstack([np.ones((len(rows), int(self.intercept))), self.X[rows], self.responses[rows]])
-        block[:, self.intercept :] -= self.shift
+        """A few weighted rows with the same fit and column norms. A last column has each row's root weight.
+
+        Rows of very different weights are factored apart, or the light ones would be lost in rounding.
+        """
+        if self.is_wide:
+            rows = self._counted_rows()
+            roots = np.sqrt(self.row_weights(rows))
+            ones = np.ones((len(rows), 1))
+            block = np.hstack([ones[:, : self.intercept], self.X[rows], self.responses[rows], ones])
+            block[:, self.intercept : -1] -= self.shift
+            block *= roots[:, None]
+            return block
+        heaviest = 1.0
         if self.weights is not None:
-            block *= np.sqrt(self.weights[rows, None])
-        return block
+            weights = self.weights if self.order is None else self.weights[self.order]
+            heaviest = weights.max()
+            if ((weights > 0) & (weights < heaviest / BAND**2)).any():
+                rows = self._counted_rows()
+                parts = (rows[band] for band in bands(np.sqrt(self.weights[rows])))
+                return np.vstack([self._replace(order=part).condensed(threads) for part in parts])
+        factor = native.kernels.triangular_factor(self, threads)
+        return np.column_stack([factor, np.full(len(factor), np.sqrt(heaviest))])
+
+    def _counted_rows(self) -> NDArray[np.intp]:
+        rows = self.order
+        if rows is None:  # no kernel will see the rows of zero weight
+            require_finite(self.X, self.responses)
+            rows = np.arange(len(self.X))
+        return rows[self.row_weights(rows) > 0]
 
     def new_outputs(self) -> HeldOut:
         assert self.y is not None
@@ -82,6 +99,12 @@ class Spread(NamedTuple):
     centre: Floats  # the mean, less the shift
     scale: Floats  # 1 / the norm about the mean, or 0
     share: float  # 1 / the total weight; like `centre`, 0 without an intercept
+
+
+def bands(roots: Floats) -> list[NDArray[np.bool_]]:
+    """Split rows into sets of like root weights."""
+    depth = np.log(roots.max() / roots) // np.log(BAND / 2)
+    return [depth == level for level in np.unique(depth)]
 
 
 def require_finite(*arrays: NDArray[Any]) -> None:

@@ -11,6 +11,7 @@ from loocore.types import Floats
 
 RANK_CUT = 2.0**-42  # a column this close to the span of the others, relative to its norm, is dependent
 _GRADED = 100  # a ratio of column norms beyond which errors relative to the largest are too large
+_MAX_GRADING = 1e290  # beyond it, entries of the singular vectors underflow
 _JACOBI_SIZE = 64  # up to here the more accurate method costs little more
 _MAX_GRAM_CONDITION = 1e5
 
@@ -22,23 +23,26 @@ class _Parts(NamedTuple):
     values: Floats
     basis: Floats
     mix: Floats
+    projected: Floats  # left.T @ y
     null: Floats  # completes `left` to an orthogonal matrix
     noise: float  # in the entries of `null`
 
 
 class Spectrum:
-    """Of the centred X in `rows`, which are weighted rows [1, X, y] of a design or of its factor."""
+    """Of the centred X in `rows`, which are stacked results of `Design.condensed`."""
 
     def __init__(self, rows: Floats, design: Design, threads: int) -> None:
         self.intercept, self.p = design.intercept, design.X.shape[1]
+        rows, roots = rows[:, :-1], rows[:, -1]
         self.root_weight, self.means = np.inf, np.zeros(rows.shape[1] - self.intercept)
         if self.intercept:
             rows = self._centre(rows)
+            roots = np.delete(roots, self._pivot)
         require_finite(rows)
         X, self.y = rows[:, : self.p], rows[:, self.p :]
-        self._parts = _wide_parts(X, threads) or _careful_parts(X)
+        self._X, self._parts = X, _wide_parts(X, self.y, threads) or _careful_parts(X, self.y, roots)
         self.values, self.noise = self._parts.values, self._parts.noise
-        self.projected = self._parts.left.T @ self.y
+        self.projected = self._parts.projected
 
     def _centre(self, rows: Floats) -> Floats:
         """Reflect the first column onto the heaviest row, and drop both. That never cancels a light row."""
@@ -73,6 +77,22 @@ class Spectrum:
             )
         return vectors, coordinates
 
+    def sharpen(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """Better coordinates for rows of leverage 1, and their errors in units of rounding.
+
+        Some slope fits such a row alone. For a category of one it uses few columns, and cutting the noise
+        from the others shows how very little the row has to do with much smaller singular values.
+        """
+        if len(vectors) == 0 or len(self.values) == 0 or self.values.max() < 10 * self.values.min():
+            return vectors, np.ones_like(vectors)
+        right, scales = self._parts.basis @ self._parts.mix, norms(self._X)
+        slopes = vectors / self.values @ right.T
+        sizes = np.abs(slopes) * scales
+        used = sizes > self.noise * sizes.max(axis=1, keepdims=True)
+        errors = np.where(used, 1 / scales, 0) @ np.abs(right) * self.values
+        better = errors < 0.1
+        return np.where(better, (slopes * used) @ right * self.values, vectors), np.where(better, errors, 1)
+
     def shrinks(self, alphas: Floats | float) -> Floats:
         """The part of each coordinate that ridge regression keeps, along the last axis."""
         return (self.values / np.hypot(self.values, np.sqrt(alphas)[..., None])) ** 2
@@ -101,7 +121,7 @@ class Spectrum:
         return np.column_stack([-slopes @ self.means[: self.p], slopes]) if self.intercept else slopes
 
 
-def _wide_parts(X: Floats, threads: int) -> _Parts | None:
+def _wide_parts(X: Floats, y: Floats, threads: int) -> _Parts | None:
     """From the Gram matrix of the rows, if they are few and far from dependent."""
     if not 0 < len(X) < X.shape[1]:
         return None
@@ -112,29 +132,46 @@ def _wide_parts(X: Floats, threads: int) -> _Parts | None:
     if not squares[0] * _MAX_GRAM_CONDITION > squares[-1]:
         return None
     values = np.sqrt(squares)
-    return _Parts(left, values, X.T, left / values, left[:, :0], 0.0)
+    return _Parts(left, values, X.T, left / values, left.T @ y, left[:, :0], RANK_CUT)
 
 
-def _careful_parts(X: Floats) -> _Parts:
-    scales = norms(X)
+def _careful_parts(X: Floats, y: Floats, roots: Floats) -> _Parts:
+    """The rank depends neither on the columns' scales nor on the weights, so it is found without them."""
+    uneven = len(X) > 0 and _is_graded(roots)
+    plain = X / roots[:, None] if uneven else X
+    scales = norms(plain)
     live = np.flatnonzero(scales > 1e-300)
     if len(live) == 0:
-        return _Parts(X[:, :0], np.zeros(0), X.T[:, :0], np.eye(0), np.eye(len(X)), 0.0)
-    Q, R, pivots = _sorted_qr(X[:, live] / scales[live], "full")
+        return _Parts(X[:, :0], np.zeros(0), X.T[:, :0], np.eye(0), y[:0], np.eye(len(X)), 0.0)
+    Q, R, pivots = _sorted_qr(plain[:, live] / scales[live], "full")
     diagonal = np.abs(R.diagonal())
     rank = int(np.count_nonzero(np.minimum.accumulate(diagonal) > RANK_CUT))
     live, square = live[pivots], R[:rank, :rank]
+
+    # The slope of least norm lies in the rows' span. X = Q @ square[:, pivots] @ triangle.T @ basis.T.
     basis = np.zeros((X.shape[1], rank))
     if rank == len(live):
         basis[live, np.arange(rank)] = 1
-        core = square * scales[live]
-    else:  # the slope of least norm lies in the span of the rows
+        triangle, pivots = np.diag(scales[live]), np.arange(rank)
+    else:
         links = _dependencies(square, R[:rank, rank:], _is_graded(scales[live]))
         spanning = np.vstack([np.eye(rank), links.T]) * scales[live, None]
         basis[live], triangle, pivots = _sorted_qr(spanning, "economic")
-        core = square[:, pivots] @ triangle.T
-    left, values, mix = _svd(core)
-    return _Parts(Q[:, :rank] @ left, values, basis, mix, Q[:, rank:], RANK_CUT / 8 / diagonal[rank - 1])
+    if uneven:
+        base = live[pivots]
+        Q, R, order = _sorted_qr(X[:, base] / scales[base], "full")
+        square, pivots = R[:rank], np.argsort(order)
+    core = square[:, pivots] @ triangle.T
+    left, values, mix = _svd(core, uneven or rank <= _JACOBI_SIZE or _is_graded(norms(core)))
+    projected = Q[:, :rank].T @ y
+    if uneven:  # rounding in `left` would leak a heavy row's response into the light coordinates
+        solve = scipy.linalg.solve_triangular
+        slope = solve(triangle, solve(square, projected)[pivots], trans="T", check_finite=False)
+        projected = values[:, None] * (mix.T @ slope)
+    else:
+        projected = left.T @ projected
+    noise = RANK_CUT / 8 / diagonal[rank - 1]
+    return _Parts(Q[:, :rank] @ left, values, basis, mix, projected, Q[:, rank:], noise)
 
 
 def _is_graded(scales: Floats) -> bool:
@@ -165,11 +202,11 @@ def _dependencies(square: Floats, dependent: Floats, graded: bool) -> Floats:
     return np.where(norms(square @ (links - cut)) < RANK_CUT, cut, links)
 
 
-def _svd(core: Floats) -> tuple[Floats, Floats, Floats]:
-    if len(core) > _JACOBI_SIZE and not _is_graded(norms(core)):
+def _svd(core: Floats, jacobi: bool) -> tuple[Floats, Floats, Floats]:
+    if not jacobi:
         left, values, right = np.linalg.svd(core)
         return left, values, right.T
-    values, left, right, work, _, info = scipy.linalg.lapack.dgejsv(core, joba=0, jobr=0, jobp=0)
-    if info != 0 or not values.min() > 0:
+    values, left, right, work, _, info = scipy.linalg.lapack.dgejsv(core, joba=2, jobr=0, jobp=0)
+    if info != 0 or not values.min() > values.max() / _MAX_GRADING:
         raise FloatingPointError
     return left, values * (work[0] / work[1]), right
