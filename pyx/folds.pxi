@@ -40,19 +40,26 @@ def deal_folds(Py_ssize_t rows, int count, generator):
     return result
 
 
+cdef void order_by_label(
+    const int32_t* labels, Py_ssize_t rows, Py_ssize_t count, Py_ssize_t* order, Py_ssize_t* starts
+) noexcept nogil:
+    """A stable counting sort. `starts` must hold count + 2 zeros, and ends up with where each label starts."""
+    cdef Py_ssize_t i
+    for i in range(rows):
+        starts[labels[i] + 2] += 1
+    for i in range(count):
+        starts[i + 2] += starts[i + 1]
+    for i in range(rows):
+        order[starts[labels[i] + 1]] = i
+        starts[labels[i] + 1] += 1
+
+
 def group_rows(cnp.ndarray label_array, Py_ssize_t count):
-    """The rows in order of their labels, and where each label starts: a stable counting sort."""
-    cdef Py_ssize_t i, rows = cnp.PyArray_DIM(label_array, 0)
+    cdef Py_ssize_t rows = cnp.PyArray_DIM(label_array, 0)
     cdef cnp.ndarray order_array = new_vector(rows, cnp.NPY_INTP), start_array = np.zeros(count + 2, np.intp)
     cdef const int32_t* labels = <int32_t*>address(label_array)
     cdef Py_ssize_t* order = <Py_ssize_t*>address(order_array)
     cdef Py_ssize_t* starts = <Py_ssize_t*>address(start_array)
     with nogil:
-        for i in range(rows):
-            starts[labels[i] + 2] += 1
-        for i in range(count):
-            starts[i + 2] += starts[i + 1]
-        for i in range(rows):
-            order[starts[labels[i] + 1]] = i
-            starts[labels[i] + 1] += 1
+        order_by_label(labels, rows, count, order, starts)
     return order_array, start_array[:count + 1]

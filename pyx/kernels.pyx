@@ -36,5 +36,20 @@ include "downdate.pxi"
 include "path.pxi"
 
 # Gaussian sums
+include "gauss/problem.pxi"
+include "gauss/finish.pxi"
+include "gauss/line.pxi"
+include "gauss/window.pxi"
+include "gauss/cloud.pxi"
+include "gauss/tree.pxi"
+include "gauss/stiff.pxi"
+include "gauss/expansions.pxi"
+include "gauss/pairs.pxi"
+include "gauss/stamps.pxi"
+include "gauss/blocks.pxi"
+include "gauss/lattice.pxi"
+include "gauss/subtraction.pxi"
+include "gauss/routes.pxi"
+include "gauss/entry.pxi"
 
 # Replications

@@ -60,6 +60,13 @@ SIMD vec vmax(vec a, vec b) { return where(less(b, a), a, b); }
 SIMD vec vsqrt(vec a) { return (vec){__builtin_sqrt(a[0]), __builtin_sqrt(a[1])}; }
 #endif
 
+/* a * b + c with one rounding, which the compiler's own contraction does not promise. */
+#if LANES > 2
+#define fused NATIVE(fmadd)
+#else
+SIMD vec fused(vec a, vec b, vec c) { return (vec){__builtin_fma(a[0], b[0], c[0]), __builtin_fma(a[1], b[1], c[1])}; }
+#endif
+
 #if defined(__clang__)
 #define SHUFFLE __builtin_shufflevector
 #else

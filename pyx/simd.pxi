@@ -21,6 +21,7 @@ cdef extern from "simd.h" nogil:
     vec vmin(vec a, vec b)  # b if either is NaN
     vec vmax(vec a, vec b)
     vec vsqrt(vec a)
+    vec fused(vec a, vec b, vec c)
     void transpose(vec* rows)
     vec sum_each(vec* rows)
     double sum_lanes(vec v)
@@ -56,6 +57,18 @@ cdef inline vec vabs(vec v) noexcept nogil:
 cdef inline vec vround(vec v) noexcept nogil:
     """The nearest integer, for |v| < 2^51."""
     return (v + ROUNDER) - ROUNDER
+
+
+cdef inline vec clamp(vec v, double low, double high) noexcept nogil:
+    return vmin(vmax(v, splat(low)), splat(high))
+
+
+cdef inline vec gather(const double* table, const int32_t* places) noexcept nogil:
+    cdef double[LANES] values
+    cdef int i
+    for i in range(LANES):
+        values[i] = table[places[i]]
+    return load(values)
 
 
 cdef inline double max_lanes(vec v) noexcept nogil:

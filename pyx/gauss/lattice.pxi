@@ -1,0 +1,280 @@
+# Dense data in two or three dimensions: spread, filter and interpolate, on occupied blocks only.
+#
+# As on the line the error is absolute, so a coarse map of mass gives each row a bound to be checked against.
+# A "field" is one grid of a block: each term, about the block's origin, then each cancelling channel's size.
+
+cdef struct Field:
+    Py_ssize_t channel
+    int first, second  # the axes of its monomial, or -1
+    bint magnitude
+
+cdef struct Piece:  # a task: some of a block's sources or targets
+    Block* block
+    Members members
+
+cdef struct Lattice:
+    const Sweep* job
+    Blocks blocks
+    Field* fields
+    Py_ssize_t field_count, nodes, coarse_cells
+    Py_ssize_t grid_step, work_step  # a grid holds each field, then each channel's coarse masses
+    double* grids  # one for each piece of sources; a block's are merged into its first
+    double* work  # for each thread
+    Piece* pieces
+    Py_ssize_t piece_count
+
+
+cdef Py_ssize_t list_fields(const Problem* p, Field* fields) noexcept nogil:
+    cdef Py_ssize_t c, count = 0
+    cdef int a, b
+    for c in range(p.channels):
+        fields[count], count = Field(c, -1, -1, False), count + 1
+        for a in range(p.d if order_of(p, c) else 0):
+            fields[count], count = Field(c, a, -1, False), count + 1
+        for a in range(p.d if order_of(p, c) == 2 else 0):
+            for b in range(a + 1):
+                fields[count], count = Field(c, a, b, False), count + 1
+    for c in range(p.channels):
+        if p.cancels[c]:
+            fields[count], count = Field(c, -1, -1, True), count + 1
+    return count
+
+
+cdef inline double block_origin(const Problem* p, const Block* block, int axis) noexcept nogil:
+    """Its centre, moved inside the data so that moments keep their digits along a thin axis."""
+    return min(max((block.key[axis] + 0.5) * BLOCK * CELL_WIDTH * p.bandwidth[axis], p.low[axis]), p.high[axis])
+
+
+cdef void spread_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    cdef const Lattice* lattice = <Lattice*>context
+    cdef const Problem* p = lattice.job.p
+    cdef const Cloud* cloud = &lattice.job.tree.cloud
+    cdef Piece piece = lattice.pieces[index]
+    cdef double* grid = lattice.grids + index * lattice.grid_step
+    cdef double* masses = grid + lattice.field_count * lattice.nodes
+    cdef const int32_t* places
+    cdef double[STAMPS] amounts
+    cdef Py_ssize_t start, f
+    cdef Stamps s
+    cdef Field field
+    cdef int i, k, axis
+    memset(&s, 0, sizeof(s))
+    memset(grid, 0, lattice.grid_step * sizeof(double))
+    for start from 0 <= start < piece.members.count by STAMPS:
+        if start % 4096 == 0 and poll(lattice.job.team):
+            return
+        places = lattice.blocks.source_places + piece.members.start + start
+        load_stamps(&s, p, cloud, places, min(<Py_ssize_t>STAMPS, piece.members.count - start), piece.block.key)
+        for f in range(lattice.field_count):
+            field = lattice.fields[f]
+            for i in range(s.count):
+                amounts[i] = cloud.values[field.channel * cloud.stride + places[i]]
+                amounts[i] = fabs(amounts[i]) if field.magnitude else amounts[i]
+            for i in range(s.count if field.first < 0 and not field.magnitude else 0):
+                masses[field.channel * lattice.coarse_cells + s.coarse[i]] += fabs(amounts[i])
+            for k in range(2):
+                axis = field.second if k else field.first
+                for i in range(s.count if axis >= 0 else 0):
+                    amounts[i] *= (s.x[axis][i] - block_origin(p, piece.block, axis)) * p.scale[axis]
+            apply_stamps(&s, p.d, grid + f * lattice.nodes, amounts, NULL)
+
+
+cdef void merge_pieces(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    cdef const Lattice* lattice = <Lattice*>context
+    cdef const Block* block = lattice.pieces[index].block
+    cdef Py_ssize_t other = index + 1, step = lattice.grid_step
+    while block.grid == index and other < lattice.piece_count and lattice.pieces[other].block == block:
+        add_into(lattice.grids + index * step, lattice.grids + other * step, step)
+        other += 1
+
+
+cdef int list_sources(
+    const Lattice* lattice, const Block* block, Block** near, int count, Field field, Py_ssize_t place, Source* sources
+) noexcept nogil:
+    """The neighbours' grids that make up a field stored at `place`, with their origins moved to the block's."""
+    cdef const Problem* p = lattice.job.p
+    cdef Py_ssize_t plain = first_term(p, field.channel) * lattice.nodes
+    cdef Py_ssize_t[4] places
+    cdef double[4] amounts
+    cdef double[3] move
+    cdef int k, a, part, total = 0
+    for k in range(count):
+        for a in range(p.d):
+            move[a] = (block_origin(p, near[k], a) - block_origin(p, block, a)) * p.scale[a]
+        places[0], places[1], amounts[0], amounts[1], amounts[2], amounts[3] = place, plain, 1, 0, 0, 0
+        if field.second >= 0:
+            places[2], amounts[2] = plain + (1 + field.first) * lattice.nodes, move[field.second]
+            places[3], amounts[3] = plain + (1 + field.second) * lattice.nodes, move[field.first]
+        if field.first >= 0:
+            amounts[1] = move[field.first] * (move[field.second] if field.second >= 0 else 1)
+        for part in range(4):
+            if amounts[part] != 0:
+                sources[total].grid = lattice.grids + near[k].grid * lattice.grid_step + places[part]
+                sources[total].amount = amounts[part]
+                for a in range(3):
+                    sources[total].shift[a] = <int>(near[k].key[a] - block.key[a])
+                total += 1
+    return total
+
+
+cdef void smooth_block(Lattice* lattice, const Block* block, double* grid, double* work) noexcept nogil:
+    """A block's fields, and in place of masses each channel's error bounds, both ordered for targets."""
+    cdef const Problem* p = lattice.job.p
+    cdef Block* near[28]
+    cdef Source[4 * 27] sources
+    cdef double[COARSE * COARSE * COARSE] part
+    cdef Smoothing how
+    cdef Py_ssize_t f, c, place, i
+    cdef int a, b, count, neighbours = find_neighbours(&lattice.blocks, block, near)
+    how.d, how.side, how.block, how.radius = p.d, SIDE, BLOCK, FILTER_RADIUS
+    how.taps[0] = how.taps[1] = how.taps[2] = FILTER
+    for f in range(lattice.field_count):
+        if lattice.field_count > 8 and poll(lattice.job.team):
+            return
+        count = list_sources(lattice, block, near, neighbours, lattice.fields[f], f * lattice.nodes, sources)
+        smooth_grid(&how, sources, count, grid + f * lattice.nodes, work)
+    how.side = how.block = how.radius = COARSE
+    for c in range(p.channels):
+        place = lattice.field_count * lattice.nodes + c * lattice.coarse_cells
+        count = list_sources(lattice, block, near, neighbours, lattice.fields[0], place, sources)
+        for i in range(lattice.coarse_cells):
+            grid[place + i] = LATTICE_TAIL * p.bound[c]
+        for a in range(p.d):  # the error along one axis, times the kernel along the others
+            for b in range(3):
+                how.taps[b] = &COARSE_ERROR[0] if a == b else &COARSE_KERNEL[0]
+            smooth_grid(&how, sources, count, part, work)
+            add_into(grid + place, part, lattice.coarse_cells)
+
+
+cdef void evaluate_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    cdef Lattice* lattice = <Lattice*>context
+    cdef const Sweep* job = lattice.job
+    cdef const Problem* p = job.p
+    cdef Piece piece = lattice.pieces[index]
+    cdef double* grid = lattice.work + thread * lattice.work_step
+    cdef double* values = grid + lattice.grid_step  # [field][point], once smoothing is done with this room
+    cdef const int32_t* places
+    cdef vec[STAMPS] totals
+    cdef int32_t[STAMPS] rows
+    cdef Py_ssize_t start, f
+    cdef Stamps s
+    cdef int i, k, redo
+    memset(&s, 0, sizeof(s))
+    smooth_block(lattice, piece.block, grid, values)
+    for start from 0 <= start < piece.members.count by STAMPS:
+        if start % 4096 == 0 and poll(job.team):
+            return
+        places = lattice.blocks.target_places + piece.members.start + start
+        load_stamps(&s, p, &job.targets, places, min(<Py_ssize_t>STAMPS, piece.members.count - start), piece.block.key)
+        for i in range(s.count):
+            rows[i] = job.targets.rows[places[i]]
+            if p.d == 3:  # the error map, like the fields, is ordered [y][z][x]
+                s.coarse[i] = (s.coarse[i] >> 3 & 7) << 6 | (s.coarse[i] >> 6) << 3 | s.coarse[i] & 7
+        for f in range(lattice.field_count):
+            memset(totals, 0, sizeof(totals))
+            apply_stamps(&s, p.d, grid + f * lattice.nodes, NULL, totals)
+            for i from 0 <= i < STAMPS by LANES:
+                store(values + f * STAMPS + i, sum_each(totals + i))
+        for i from 0 <= i < s.count by LANES:
+            redo = finish_stamps(lattice, piece.block, &s, i, lanes_from(i, rows, s.count), grid, thread)
+            for k in range(min(<int>LANES, s.count - i)):
+                job.pending[places[i + k]] = redo >> k & 1
+
+
+cdef inline int finish_stamps(
+    const Lattice* lattice, const Block* block, const Stamps* s, int i, Lanes rows, const double* grid, int thread
+) noexcept nogil:
+    cdef const Problem* p = lattice.job.p
+    cdef Tally t = tally_of(p, thread)
+    cdef Py_ssize_t f, c
+    cdef Field field
+    cdef vec own, value
+    cdef int a
+    assume_reach(p, &t, True)
+    for a in range(p.d if p.weight_order else 0):
+        t.offset[a] = (block_origin(p, block, a) - load(s.x[a] + i)) * p.scale[a]
+    for c in range(p.channels):
+        t.error[c] = gather(grid + lattice.field_count * lattice.nodes + c * lattice.coarse_cells, s.coarse + i)
+        t.size[c] = splat(0.0)
+    for f in range(lattice.field_count):
+        field, value = lattice.fields[f], load(grid + lattice.grid_step + f * STAMPS + i)
+        own = channel_at(p, field.channel, rows) if p.held_out else splat(0.0)
+        own = -own * t.offset[field.first] if field.first >= 0 else own
+        own = -own * t.offset[field.second] if field.second >= 0 else own
+        if field.magnitude:
+            t.size[field.channel] = value - vabs(own)
+        else:
+            t.sums[f] = value - own
+    return finish(p, &t, rows, splat(0.0), False)
+
+
+cdef void cut_pieces(Team* team, Lattice* lattice, bint targets) noexcept nogil:
+    """Split crowded blocks, so that threads share them and sums stay short."""
+    cdef Blocks* blocks = &lattice.blocks
+    cdef Py_ssize_t total = lattice.job.targets.count if targets else lattice.job.tree.cloud.count
+    cdef Py_ssize_t i, k, parts, count = 0, size = max(min(total // 32, 1 << 17), 16384)
+    cdef Members members
+    cdef Piece* piece
+    lattice.pieces = <Piece*>allocate(team, (blocks.count + total // size + 1) * sizeof(Piece))
+    for i in range(0 if failed(team) else blocks.count):
+        if not (blocks.items[i].gridded if targets else blocks.items[i].grid >= 0):
+            continue
+        members = blocks.items[i].targets if targets else blocks.items[i].sources
+        parts = ceil_div(members.count, size)
+        if not targets:
+            blocks.items[i].grid = count
+        for k in range(parts):
+            piece, count = lattice.pieces + count, count + 1
+            piece.block, piece.members.start = blocks.items + i, members.start + k * members.count // parts
+            piece.members.count = members.start + (k + 1) * members.count // parts - piece.members.start
+    lattice.piece_count = count
+
+
+cdef bint has_crowded_node(const Sweep* job) noexcept nogil:
+    """Whether any 32 neighbouring sources fit in two blocks' width; if not, hashing would be wasted."""
+    cdef Py_ssize_t node, a, first = job.tree.first_leaf // 2
+    cdef const double* box
+    cdef double widest
+    for node in range(first, first + job.tree.cloud.count // (2 * LEAF)):
+        box, widest = job.tree.boxes + 2 * job.p.d * node, 0
+        for a in range(job.p.d):
+            widest = max(widest, (box[2 * a + 1] - box[2 * a]) * job.p.scale[a])
+        if widest < 2 * BLOCK * CELL_WIDTH:
+            return True
+    return False
+
+
+cdef bint sum_by_lattice(Team* team, Sweep* job, double rival) noexcept nogil:
+    """Serve the targets in crowded blocks and flag the rest; or decline, if `rival` nanoseconds would do."""
+    cdef const Problem* p = job.p
+    cdef Lattice lattice
+    cdef Py_ssize_t grids, wide = SIDE + 2 * FILTER_RADIUS
+    cdef double caution = 1, saved, cost
+    if not has_crowded_node(job):
+        return False
+    lattice.job, lattice.fields = job, <Field*>allocate(team, (p.terms + p.channels) * sizeof(Field))
+    find_blocks(team, &lattice.blocks, job)
+    if failed(team):
+        return False
+    lattice.field_count = list_fields(p, lattice.fields)
+    lattice.nodes = SIDE * SIDE * (SIDE if p.d == 3 else 1)
+    lattice.coarse_cells = COARSE * COARSE * (COARSE if p.d == 3 else 1)
+    lattice.grid_step = lattice.field_count * lattice.nodes + p.channels * lattice.coarse_cells
+    while True:  # keep the grids within 256 bytes a row for each field, beyond a fixed 200 MB
+        saved = choose_blocks(&lattice.blocks, lattice.field_count, caution, &grids)
+        if grids * lattice.nodes <= 25e6 + 32.0 * p.x.rows:
+            break
+        caution *= 1.5
+    cost = lattice.field_count * (grids * 5.0 * lattice.nodes + (p.x.rows + job.targets.count) * (200.0 if p.d == 3 else 15))
+    if saved <= 0 or rival < cost:
+        return False
+    memset(job.pending, 1, job.targets.count)
+    cut_pieces(team, &lattice, False)
+    lattice.grids = doubles(team, lattice.piece_count * lattice.grid_step)
+    run(team, spread_piece, &lattice, lattice.piece_count, cost / 2)
+    run(team, merge_pieces, &lattice, lattice.piece_count, 0.5 * (lattice.piece_count - grids) * lattice.grid_step)
+    cut_pieces(team, &lattice, True)
+    lattice.work_step = lattice.grid_step + lattice.field_count * STAMPS + wide * (wide + SIDE + lattice.nodes // SIDE)
+    lattice.work = doubles(team, team.threads * lattice.work_step)
+    run(team, evaluate_piece, &lattice, lattice.piece_count, cost / 2)
+    return True

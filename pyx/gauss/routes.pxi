@@ -1,0 +1,125 @@
+# Which route serves which rows. Each flags the targets that it cannot vouch for, and the next takes them.
+
+cdef enum:
+    FEW_TARGETS = 32  # so few that scanning all sources costs less than sorting them
+    FEW_ON_LINE = 176  # rows, up to which all pairs cost less than a grid
+    FEW_IN_SPACE = 768  # and less than a sort
+
+
+cdef inline bint few_rows(const Problem* p) noexcept nogil:
+    return pairs_apply(p) and p.x.rows <= (FEW_ON_LINE if p.d == 1 else FEW_IN_SPACE)
+
+
+cdef void keep_pending(Team* team, Sweep* job, void** mark) noexcept nogil:
+    """After a route: free its memory, and narrow the targets to those that it flagged."""
+    cdef Py_ssize_t count = job.targets.count
+    release(team, mark)
+    job.targets = flagged_points(team, job.p, job.targets, job.pending)
+    if not failed(team):
+        memset(job.pending, 0, round_up(count, 8))
+
+
+cdef double pairs_cost(const Sweep* job) noexcept nogil:
+    """Nanoseconds for all pairs of near blocks; infinite if that route is closed or the tree is cheaper."""
+    cdef double n = job.targets.count, share
+    if not pairs_apply(job.p) or job.targets.rows != job.tree.cloud.rows or job.tree.omitted > 0 or job.p.d == 1:
+        return INFINITY
+    share = 0.5 * near_share(job, PAIR_BLOCK, FAR_APART) + 0.002
+    return n * n * share * pair_cost(job.p) if share < 1.8 * near_share(job, LEAF, 100) + 300 / n else INFINITY
+
+
+cdef void sweep(Team* team, const Problem* p, const uint8_t* sources, uint8_t* pending) noexcept nogil:
+    """Serve the pending targets, or all if NULL, by the routes that work on sorted points.
+
+    With all sources (NULL) this settles every target. With those chosen by `choose_neighbours`, targets
+    that turn out to need the others stay pending.
+    """
+    cdef void** outer = team.newest
+    cdef void** inner
+    cdef Py_ssize_t i, count = p.x.rows, wanted = p.targets.rows
+    cdef const int32_t* source_rows = NULL if sources == NULL else flagged_places(team, sources, count, &count)
+    cdef const int32_t* target_rows = NULL
+    cdef bint small = few_rows(p) and pending == NULL
+    cdef double cost = INFINITY
+    cdef Sweep job
+    if pending != NULL and p.held_out:
+        wanted = list_flags(pending, wanted, NULL)
+    elif pending != NULL:
+        target_rows = flagged_places(team, pending, wanted, &wanted)
+    if count == 0 or wanted == 0:
+        release(team, outer)
+        return
+    job.team, job.p, job.tree.boxes, job.tree.omitted = team, p, NULL, 0 if sources == NULL else LINE_TAIL
+    job.tree.cloud = job.targets = make_cloud(team, p, source_rows, count, True, wanted > FEW_TARGETS and not small)
+    job.pending = new_flags(team, max(count, wanted) + 8)
+    if not p.held_out:
+        job.targets = make_cloud(team, p, target_rows, wanted, False, True)
+    elif pending != NULL and not failed(team):
+        for i in range(count):
+            job.pending[i] = pending[job.targets.rows[i]]
+        keep_pending(team, &job, team.newest)
+    if small and not failed(team):
+        inner = team.newest
+        sum_by_pairs(team, &job)
+        keep_pending(team, &job, inner)
+    if job.targets.count and not failed(team):
+        grow_tree(team, &job)
+    if job.targets.count > FEW_TARGETS and not small and not failed(team):
+        inner, cost = team.newest, pairs_cost(&job)
+        if p.d == 1 and count > FEW_ON_LINE:
+            sum_by_expansions(team, &job)
+            keep_pending(team, &job, inner)
+        elif 2 <= p.d <= 3 and p.labels == NULL and sum_by_lattice(team, &job, cost):
+            keep_pending(team, &job, inner)
+        elif cost < INFINITY and not failed(team):
+            sum_by_pairs(team, &job)
+            keep_pending(team, &job, inner)
+    if job.targets.count and not failed(team):
+        sum_by_tree(team, &job)
+        keep_pending(team, &job, team.newest)
+    if sources == NULL and job.targets.count and p.weight_order and p.output == PREDICTION:
+        fit_stiff_lines(team, &job)
+    elif sources != NULL and not failed(team):
+        memset(pending, 0, p.targets.rows)
+        for i in range(job.targets.count):
+            pending[job.targets.rows[i]] = 1
+    release(team, outer)
+
+
+cdef uint8_t* try_line(Team* team, const Problem* p) noexcept nogil:
+    """The grid, then its few leftovers from their neighbours. Returns what is pending, or NULL for all."""
+    cdef Line line
+    cdef Py_ssize_t count, n = p.x.rows
+    cdef double most_boxes = min(3000 + 3.0 * n, 50_000 + n / 4.0) if p.labels == NULL else 20_000.0 + n
+    if p.d > 1 or few_rows(p) or (p.weight_order and (p.high[0] - p.low[0]) * p.scale[0] < 0.25):
+        return NULL
+    if not plan_line(&line, p, most_boxes):
+        return NULL
+    line.pending = new_flags(team, p.targets.rows + 8)
+    cdef uint8_t* chosen = new_flags(team, n)
+    cdef void** mark = team.newest
+    spread_line(team, &line)
+    evaluate_line(team, &line)
+    count = 0 if failed(team) else list_flags(line.pending, p.targets.rows, NULL)
+    if 0 < count < (p.targets.rows + n) // (4 if p.labels == NULL else 64):
+        choose_neighbours(team, &line, flagged_places(team, line.pending, p.targets.rows, &count), count, chosen)
+        release(team, mark)
+        if not failed(team):
+            sweep(team, p, chosen, line.pending)
+    release(team, mark)
+    return line.pending
+
+
+cdef void solve(Team* team, Problem* p) noexcept nogil:
+    """Write every target's output."""
+    cdef void** mark = team.newest
+    cdef uint8_t* pending = NULL
+    survey(team, p)
+    if not failed(team) and p.targets.rows:
+        pending = try_line(team, p)
+    if not failed(team) and p.labels != NULL and p.d <= 3 and p.x.rows > 2000:
+        if pending == NULL or list_flags(pending, p.x.rows, NULL) > p.x.rows // 64:
+            pending = subtract_folds(team, p)
+    if not failed(team):
+        sweep(team, p, NULL, pending)
+    release(team, mark)

@@ -1,0 +1,186 @@
+# Spreading points onto a block's grid, and interpolating from it, in two or three dimensions.
+#
+# The window is the "exponential of a semicircle" of non-uniform FFTs. A short filter between spreading and
+# interpolating makes the three together a Gaussian, to 2.5e-14 of its peak along each axis.
+
+cdef enum:
+    WINDOW = 14  # nodes along each axis; a point in cell c touches those stored at c to c + 13
+    WINDOW_TERMS = 12
+    FILTER_RADIUS = 20
+    BLOCK = 32  # cells along each axis of a block
+    SIDE = 48  # nodes stored along each axis
+    COARSE = 8  # cells of the error map along each axis
+    ROW_VECTORS = (WINDOW + 2 * LANES - 2) // LANES  # aligned vectors that cover a window at any offset
+    STAMPS = 32  # points handled together, plane by plane, so that a plane stays in cache
+
+cdef extern from *:
+    const double CELL_WIDTH "0.33"  # in bandwidths
+    const double LATTICE_TAIL "1e-24"  # the kernel across a whole block
+
+cdef double[WINDOW_TERMS][16] WINDOW_POLYNOMIALS
+cdef double[2 * FILTER_RADIUS + 1] FILTER
+cdef double[2 * COARSE + 1] COARSE_KERNEL, COARSE_ERROR  # upper bounds, by distance in coarse cells
+
+cdef struct Stamps:
+    double[STAMPS][64] windows  # for each point: 8 zeros, axis 0, 8 zeros, axis 1, axis 2
+    double[3][STAMPS] x
+    int32_t[3][STAMPS] cells  # within the block
+    int32_t[STAMPS] coarse
+    int count
+
+
+cdef inline double window_at(double nodes) noexcept nogil:
+    return exp(-33.5 * (2 * nodes / WINDOW) ** 2 / (1 + sqrt(max(0, 1 - (2 * nodes / WINDOW) ** 2))))
+
+
+cdef void prepare_stamp_tables() noexcept:
+    cdef double[WINDOW_TERMS] values, fitted
+    cdef double[2 * WINDOW] samples
+    cdef double angle, transform, cells
+    cdef int node, i, k
+    for node in range(WINDOW):
+        for i in range(WINDOW_TERMS):
+            values[i] = window_at(node - 6.5 - chebyshev_node(i, WINDOW_TERMS))
+        chebyshev_fit(values, WINDOW_TERMS, fitted)
+        for i in range(WINDOW_TERMS):
+            WINDOW_POLYNOMIALS[i][node] = fitted[i]
+    for k in range(2 * WINDOW):
+        samples[k] = window_at((k + 0.5) / 4)
+    for i in range(32):  # the filter's spectrum is the Gaussian's over the window's squared
+        angle, transform = (i + 0.5) * M_PI / 32, 0
+        for k in range(2 * WINDOW):
+            transform += samples[k] * cos(angle * (k + 0.5) / 4) / 2
+        transform = sqrt(2 * M_PI) / CELL_WIDTH * exp(-(angle / CELL_WIDTH) ** 2 / 2) / transform ** 2
+        for k in range(2 * FILTER_RADIUS + 1):
+            FILTER[k] += transform * cos(angle * (k - <int>FILTER_RADIUS)) / 32
+    for i in range(2 * COARSE + 1):
+        cells = max(fabs(i - <int>COARSE) - 1, 0) * BLOCK / COARSE
+        COARSE_KERNEL[i] = exp(-(cells * CELL_WIDTH) ** 2 / 2) + 3e-14
+        COARSE_ERROR[i] = 3e-14 if cells <= 12 else 1e-14 if cells <= 16 else 4e-15 if cells <= 24 else 5e-17
+
+
+prepare_stamp_tables()
+
+
+cdef inline vec lattice_cell(const Problem* p, Py_ssize_t axis, vec x) noexcept nogil:
+    """Cell k lies within half a cell of k cell widths from 0."""
+    return vround(clamp(x * (p.scale[axis] / CELL_WIDTH), -LARGEST_CELL, LARGEST_CELL))
+
+
+cdef inline vec block_of_cell(vec cell) noexcept nogil:
+    return vround((cell - 15.5) * (1.0 / BLOCK))
+
+
+cdef void load_stamps(
+    Stamps* s, const Problem* p, const Cloud* cloud, const int32_t* places, Py_ssize_t count, const double* block
+) noexcept nogil:
+    cdef double[STAMPS] within
+    cdef vec[16 // LANES] window
+    cdef Py_ssize_t a
+    cdef double width
+    cdef vec cell
+    cdef int i, k, v
+    s.count = count
+    memset(s.coarse, 0, sizeof(s.coarse))
+    for a in reversed(range(p.d)):
+        width = CELL_WIDTH * p.bandwidth[a]
+        for i in range(STAMPS):
+            s.x[a][i] = cloud.coordinates[a * cloud.stride + places[min(i, count - 1)]]
+        for i from 0 <= i < STAMPS by LANES:
+            cell = lattice_cell(p, a, load(s.x[a] + i))
+            store(within + i, fused(cell, splat(-width), load(s.x[a] + i)) * (1 / width))
+            store_ints(s.cells[a] + i, cell - block[a] * BLOCK)
+        for i in range(count):
+            s.coarse[i] = s.coarse[i] * COARSE + s.cells[a][i] * COARSE // BLOCK
+            for v in range(16 // LANES):
+                window[v] = load(WINDOW_POLYNOMIALS[WINDOW_TERMS - 1] + v * LANES)
+            for k in reversed(range(WINDOW_TERMS - 1)):
+                for v in range(16 // LANES):
+                    window[v] = window[v] * within[i] + load(WINDOW_POLYNOMIALS[k] + v * LANES)
+            for v in range(16 // LANES):
+                store(s.windows[i] + (16 + 16 * a if a else 8) + v * LANES, window[v])
+
+
+cdef inline void stamp_plane(Stamps* s, int i, int row_axis, double* plane, double amount, vec* total) noexcept nogil:
+    """Add a point's window to a plane if `total` is a constant NULL; else add their product to `total`."""
+    cdef int row, v, shift = s.cells[0][i] & (LANES - 1)
+    cdef const double* down = s.windows[i] + 16 + 16 * row_axis
+    cdef double* nodes = plane + s.cells[row_axis][i] * SIDE + s.cells[0][i] - shift
+    cdef vec[ROW_VECTORS] across, even, odd
+    for v in range(ROW_VECTORS):
+        across[v], even[v], odd[v] = load(s.windows[i] + 8 - shift + v * LANES) * amount, splat(-0.0), splat(-0.0)
+    for row in range(WINDOW):
+        for v in range(ROW_VECTORS):
+            if total == NULL:
+                store(nodes + row * SIDE + v * LANES, load(nodes + row * SIDE + v * LANES) + across[v] * down[row])
+            else:
+                even[v], odd[v] = odd[v], even[v] + load(nodes + row * SIDE + v * LANES) * down[row]
+    for v in range(ROW_VECTORS if total != NULL else 0):
+        total[0] = total[0] + (even[v] + odd[v]) * across[v]
+
+
+cdef inline void apply_stamps(Stamps* s, Py_ssize_t d, double* grid, const double* amounts, vec* totals) noexcept nogil:
+    """Spread `amounts` onto a grid ordered [z][y][x], or interpolate `totals` from one ordered [y][z][x]."""
+    cdef int i, plane, node, first = BLOCK, last = 0, plane_axis = 2 if totals == NULL else 1
+    if d == 2:
+        for i in range(s.count):
+            stamp_plane(s, i, 1, grid, amounts[i] if totals == NULL else 1, NULL if totals == NULL else totals + i)
+        return
+    for i in range(s.count):
+        first, last = min(first, s.cells[plane_axis][i]), max(last, s.cells[plane_axis][i])
+    for plane in range(first, last + WINDOW):
+        for i in range(s.count):
+            node = plane - s.cells[plane_axis][i]
+            if 0 <= node < WINDOW:
+                stamp_plane(
+                    s, i, 3 - plane_axis, grid + plane * SIDE * SIDE,
+                    s.windows[i][16 + 16 * plane_axis + node] * (amounts[i] if totals == NULL else 1),
+                    NULL if totals == NULL else totals + i,
+                )
+
+
+cdef struct Source:  # one neighbouring block's grid, as a part of a block's input
+    const double* grid
+    double amount
+    int[3] shift  # in blocks
+
+cdef struct Smoothing:
+    Py_ssize_t d
+    int side, block, radius  # in nodes
+    const double* taps[3]
+
+
+cdef void smooth_grid(const Smoothing* how, const Source* sources, int count, double* out, double* work) noexcept nogil:
+    """Sum shifted grids, and filter along each axis in turn. In three dimensions `out` is ordered [y][z][x]."""
+    cdef int side = how.side, wide = side + 2 * how.radius, depth = wide if how.d == 3 else 1, taps = 2 * how.radius + 1
+    cdef double* plane = work
+    cdef double* rows = plane + wide * wide
+    cdef double* stack = rows + side * wide if how.d == 3 else out  # [y][z][x]
+    cdef int z, y, x, k, left, top, layer
+    cdef const double* source_row
+    cdef double* row
+    cdef double amount
+    cdef bint empty
+    for z in range(depth):
+        empty = True
+        for k in range(count):
+            layer = z - how.radius - sources[k].shift[2] * how.block if how.d == 3 else 0
+            if not 0 <= layer < side:
+                continue
+            if empty:
+                memset(plane, 0, wide * wide * sizeof(double))
+            left, top = how.radius + sources[k].shift[0] * how.block, how.radius + sources[k].shift[1] * how.block
+            empty, amount = False, sources[k].amount
+            for y in range(max(0, -top), min(side, wide - top)):
+                source_row, row = sources[k].grid + (layer * side + y) * side, plane + (top + y) * wide + left
+                for x in range(max(0, -left), min(side, wide - left)):
+                    row[x] += amount * source_row[x]
+        if not empty:
+            convolve(rows, plane, side * wide, wide, how.taps[1], taps)
+        for y in range(side):
+            if empty:
+                memset(stack + (y * depth + z) * side, 0, side * sizeof(double))
+            else:
+                convolve(stack + (y * depth + z) * side, rows + y * wide, side, 1, how.taps[0], taps)
+    for y in range(side if how.d == 3 else 0):
+        convolve(out + y * side * side, stack + y * depth * side, side * side, side, how.taps[2], taps)
