@@ -7,13 +7,15 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 from loocore import stability
 from loocore.crossval import kfold, loo
-from loocore.models import OLS, Mean, Ridge, StabilizedOLS, Truncated
+from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Ridge, StabilizedOLS, Truncated
 from loocore.native import show_config
 from loocore.results import Result
 from loocore.stability import choose_folds
 
 __all__ = [
     "OLS",
+    "KernelDensity",
+    "KernelRegression",
     "Mean",
     "Result",
     "Ridge",

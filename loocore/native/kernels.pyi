@@ -93,7 +93,12 @@ def gaussian_sums(
     """
 
 def line_nodes(
-    X: Floats, values: Floats | None, weights: Floats | None, bandwidth: Floats, most_boxes: float, threads: int
+    X: Floats,
+    values: Floats | None,
+    weights: Floats | None,
+    bandwidth: Floats,
+    most_boxes: float,
+    threads: int,
 ) -> Floats | None:
     """`[g, c]` sums `w_j v_jc exp(-((t_g - x_j) / bandwidth)^2)` at nodes t that are 3/8 bandwidth apart.
 

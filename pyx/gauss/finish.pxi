@@ -82,7 +82,7 @@ cdef inline bits fit_lines(const Problem* p, const Tally* t, Lanes rows, Py_ssiz
     cdef vec* mean = factor + d * d
     cdef vec* lever = mean + d
     cdef vec* slope = lever + d
-    cdef vec inverse = 1.0 / t.sums[0], noise = t.error[0] * inverse, gain = splat(1.0), value, level, swing
+    cdef vec inverse = splat(1.0) / t.sums[0], noise = t.error[0] * inverse, gain = splat(1.0), value, level, swing
     cdef bits flat, ok = less(splat(0.0), t.sums[0])
     cdef const vec* sums
     cdef Py_ssize_t a, b, k, c
@@ -98,7 +98,7 @@ cdef inline bits fit_lines(const Problem* p, const Tally* t, Lanes rows, Py_ssiz
         # Where the neighbours and the target all tie, the slope does not matter.
         flat = equal(t.reach[a], splat(0.0)) & equal(lever[a], splat(0.0))
         ok = ok & (flat | less(1e3 * noise * t.reach[a] * t.span[a] + 1e-270, value))
-        factor[a * d + a] = keep(~flat, 1.0 / value)
+        factor[a * d + a] = keep(~flat, splat(1.0) / value)
     solve_factored(factor, d, lever)
     for a in range(d):
         gain = gain + vabs(lever[a]) * t.reach[a]
@@ -142,7 +142,7 @@ cdef bits put_sums(const Problem* p, const Tally* t, Lanes rows, vec exponent) n
     value = splat(1.0)
     for a in range(d if p.weight_order else 0):  # restate the bound as one for `usual_reach`
         if usual_reach(p, a) > 0:
-            value = vmax(t.reach[a] * t.span[a] / usual_reach(p, a) ** 2, value)
+            value = vmax(t.reach[a] * t.span[a] / splat(usual_reach(p, a) ** 2), value)
             value = vmax(t.sums[product_term(d, a, a)] / (t.sums[0] * usual_reach(p, a) ** 2), value)
     put(p.out + p.terms * p.targets.rows, rows, (worst + 3e-16) * value)
     return at_most(worst, splat(TOLERANCE))

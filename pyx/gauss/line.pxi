@@ -10,6 +10,7 @@ cdef enum:
     BOX_VECTORS = POWERS // LANES
     CELL_DOUBLES = 3 * POWERS
     NODES = 32  # a cell touches the nodes from 15 below its own to 16 above
+    NODE_VECTORS = NODES // LANES
     MARGIN = 32  # cells; sources further away than this are covered by LINE_TAIL
     CELL_BATCH = 512
 
@@ -193,7 +194,7 @@ cdef void spread_cells(void* context, Py_ssize_t batch, int thread) noexcept nog
     """A batch of nodes, from all the cells that touch it. Node g is stored at g + MARGIN."""
     cdef const Line* line = <Line*>context
     cdef double[CELL_BATCH + 2 * NODES] local
-    cdef vec[NODES // LANES] total
+    cdef vec[NODE_VECTORS] total
     cdef Py_ssize_t fold, c, cell, start = batch * CELL_BATCH - MARGIN
     cdef Py_ssize_t count = min(<Py_ssize_t>CELL_BATCH, line.step - batch * CELL_BATCH)
     cdef const double* moments
@@ -206,12 +207,12 @@ cdef void spread_cells(void* context, Py_ssize_t batch, int thread) noexcept nog
                 if cells_of(line, line.masses, fold, c)[cell] == 0:
                     continue
                 moments, slot = sheet_of(line, 0, fold, c) + cell * CELL_DOUBLES, local + NODES + cell - 15 - start
-                for j in range(NODES // LANES):
+                for j in range(NODE_VECTORS):
                     total[j] = splat(0.0)
                 for k in reversed(range(CELL_DOUBLES)):
-                    for j in range(NODES // LANES):
+                    for j in range(NODE_VECTORS):
                         total[j] = total[j] + moments[k] * load(&BOX_TO_NODES[0][0][0] + k * NODES + j * LANES)
-                for j in range(NODES // LANES):
+                for j in range(NODE_VECTORS):
                     store(slot + j * LANES, load(slot + j * LANES) + total[j])
             memcpy(cells_of(line, line.nodes, fold, c) + start, local + NODES, count * sizeof(double))
 

@@ -45,7 +45,7 @@ cdef struct Problem:
     double* scratch  # a Tally for each thread
     Py_ssize_t scratch_step
 
-cdef struct Lanes:  # the rows in a vector's lanes: `index[0:count]`, or if that is NULL, those from `start`
+cdef struct Lanes:  # the rows in a vector's lanes: `count` from `start`, in `index` unless it is NULL
     Py_ssize_t start
     const int32_t* index
     int count
@@ -62,13 +62,13 @@ cdef enum:
 cdef inline Lanes lanes_from(Py_ssize_t start, const int32_t* index, Py_ssize_t stop) noexcept nogil:
     cdef Lanes rows
     rows.start, rows.count = start, <int>min(<Py_ssize_t>LANES, stop - start)
-    rows.index = NULL if index == NULL else index + start
+    rows.index = index
     return rows
 
 
 cdef inline Py_ssize_t row_of(Lanes rows, int i) noexcept nogil:
     i = min(i, rows.count - 1)
-    return rows.start + i if rows.index == NULL else rows.index[i]
+    return rows.start + i if rows.index == NULL else rows.index[rows.start + i]
 
 
 cdef inline vec fetch(const Matrix* m, Py_ssize_t column, Lanes rows) noexcept nogil:

@@ -28,7 +28,7 @@ cdef double pairs_cost(const Sweep* job) noexcept nogil:
     return n * n * share * pair_cost(job.p) if share < 1.8 * near_share(job, LEAF, 100) + 300 / n else INFINITY
 
 
-cdef void sweep(Team* team, const Problem* p, const uint8_t* sources, uint8_t* pending) noexcept nogil:
+cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* pending) noexcept nogil:
     """Serve the pending targets, or all if NULL, by the routes that work on sorted points.
 
     With all sources (NULL) this settles every target. With those chosen by `choose_neighbours`, targets
@@ -105,7 +105,7 @@ cdef uint8_t* try_line(Team* team, const Problem* p) noexcept nogil:
         choose_neighbours(team, &line, flagged_places(team, line.pending, p.targets.rows, &count), count, chosen)
         release(team, mark)
         if not failed(team):
-            sweep(team, p, chosen, line.pending)
+            settle(team, p, chosen, line.pending)
     release(team, mark)
     return line.pending
 
@@ -121,5 +121,5 @@ cdef void solve(Team* team, Problem* p) noexcept nogil:
         if pending == NULL or list_flags(pending, p.x.rows, NULL) > p.x.rows // 64:
             pending = subtract_folds(team, p)
     if not failed(team):
-        sweep(team, p, NULL, pending)
+        settle(team, p, NULL, pending)
     release(team, mark)

@@ -5,6 +5,7 @@
 
 cdef enum:
     WINDOW = 14  # nodes along each axis; a point in cell c touches those stored at c to c + 13
+    WINDOW_VECTORS = 16 // LANES
     WINDOW_TERMS = 12
     FILTER_RADIUS = 20
     BLOCK = 32  # cells along each axis of a block
@@ -75,7 +76,7 @@ cdef void load_stamps(
     Stamps* s, const Problem* p, const Cloud* cloud, const int32_t* places, Py_ssize_t count, const double* block
 ) noexcept nogil:
     cdef double[STAMPS] within
-    cdef vec[16 // LANES] window
+    cdef vec[WINDOW_VECTORS] window
     cdef Py_ssize_t a
     cdef double width
     cdef vec cell
@@ -92,12 +93,12 @@ cdef void load_stamps(
             store_ints(s.cells[a] + i, cell - block[a] * BLOCK)
         for i in range(count):
             s.coarse[i] = s.coarse[i] * COARSE + s.cells[a][i] * COARSE // BLOCK
-            for v in range(16 // LANES):
+            for v in range(WINDOW_VECTORS):
                 window[v] = load(WINDOW_POLYNOMIALS[WINDOW_TERMS - 1] + v * LANES)
             for k in reversed(range(WINDOW_TERMS - 1)):
-                for v in range(16 // LANES):
+                for v in range(WINDOW_VECTORS):
                     window[v] = window[v] * within[i] + load(WINDOW_POLYNOMIALS[k] + v * LANES)
-            for v in range(16 // LANES):
+            for v in range(WINDOW_VECTORS):
                 store(s.windows[i] + (16 + 16 * a if a else 8) + v * LANES, window[v])
 
 
