@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from loocore import OLS, Mean, Ridge, choose_folds, kfold, laws, loo
+from loocore import OLS, KernelDensity, KernelRegression, Mean, Ridge, choose_folds, kfold, laws, loo
 from loocore.stability import Bounded, L2Ball, Variance, convoluted_bound
 from loocore.stability.choice import allowed_misses
 
@@ -78,10 +78,13 @@ def test_criteria_are_left_out_where_they_do_not_apply(regression):
     X, y = regression
     for choice in (
         choose_folds(Mean(), y, rng=0),
+        choose_folds(KernelDensity(1.0), y, loss="log", rng=0),
+        choose_folds(KernelRegression(0.5), X[:, 0], y, rng=0),
         choose_folds(OLS(), X, np.column_stack([y, y]), rng=0),
         choose_folds(OLS(), X, y, loss=lambda y, prediction: -np.cos(y - prediction), rng=0),
     ):
         assert choice.certified and choice.paper is None and "K_paper" not in repr(choice)
+    assert choose_folds(KernelDensity(1.0), y, loss="ise", rng=0).certified is None
 
 
 def test_weights_enter_the_standard_error(regression):

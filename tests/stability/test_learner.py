@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from loocore import OLS, Mean, Ridge, kfold, loo
+from loocore import OLS, KernelDensity, Mean, Ridge, kfold, loo
 from loocore.stability import Bounded, Learner, Variance, risk_bound, rounds
 
 
@@ -30,6 +30,17 @@ def test_rounds_equal_literal_refits(regression, folds, responses):
 def test_rounds_of_the_mean():
     result = rounds(Learner(Mean(), [0, 2, 3, 7]), folds=2, shuffle=False)
     assert (result.training.tolist(), result.test.tolist()) == ([4, 1], [17, 20])
+
+
+@pytest.mark.parametrize(
+    ("loss", "score"), [("log", lambda f: -np.log(f)), ("density", lambda f: f), ("ise", lambda f: -2 * f)]
+)
+def test_gaps_of_a_density(rng, loss, score):
+    x = rng.normal(size=20)
+    kernel = np.exp(-((x[:, None] - x) ** 2) / 2) / math.sqrt(2 * math.pi)
+    losses = score(kernel[:, 10:].mean(axis=1))
+    result = rounds(Learner(KernelDensity(1.0), x, loss=loss), folds=2, shuffle=False)
+    assert result.test[0] - result.training[0] == pytest.approx(losses[:10].mean() - losses[10:].mean())
 
 
 def test_errors_name_the_callers_row():
