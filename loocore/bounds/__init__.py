@@ -8,6 +8,7 @@ from loocore.bounds import log_sobolev
 from loocore.bounds.arguments import NoBoundError
 from loocore.bounds.empirical import density_radius
 from loocore.bounds.gradient import GradientBound, theorem4
+from loocore.bounds.lookup import bandwidth_sequence, bound
 from loocore.bounds.restricted import extension, restricted_constant, theorem3
 from loocore.bounds.result import Bound, Inequality, difference, sample_size, smallest
 from loocore.bounds.sharp import linearised, remainder
@@ -28,6 +29,8 @@ __all__ = [
     "Inequality",
     "NoBoundError",
     "Stability",
+    "bandwidth_sequence",
+    "bound",
     "corollary1",
     "density_radius",
     "difference",

@@ -1,0 +1,1 @@
+"""The constants and bounds of each model, one family a file."""
