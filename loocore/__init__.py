@@ -5,7 +5,8 @@ import pkgutil
 # A source checkout on sys.path hides the installed copy, which holds the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from loocore import stability
+from loocore import bounds, laws, stability
+from loocore.bounds import bound
 from loocore.crossval import kfold, loo
 from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Ridge, StabilizedOLS, Truncated
 from loocore.native import show_config
@@ -21,8 +22,11 @@ __all__ = [
     "Ridge",
     "StabilizedOLS",
     "Truncated",
+    "bound",
+    "bounds",
     "choose_folds",
     "kfold",
+    "laws",
     "loo",
     "show_config",
     "stability",
