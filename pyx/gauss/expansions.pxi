@@ -139,7 +139,7 @@ cdef bint expand_sources(Crowd* crowd) noexcept nogil:
         find_patches(crowd, 1, 0, crowd.q.tree.first_leaf * LEAF)
         if crowd.count > MOST_PATCHES:
             return False
-        memset(t.sums, 0, (p.terms + 2 * p.channels) * sizeof(vec))
+        clear_sums(p, t)
         for i in range(crowd.count):
             series = crowd.series + i * crowd.width
             expand_patch(crowd, crowd.patches + i, <double*>series)
@@ -175,8 +175,8 @@ cdef int evaluate_crowd(const Crowd* crowd, Tally* t, vec x, Lanes rows) noexcep
     cdef const double* series
     cdef Py_ssize_t i, k, c
     cdef int order
-    memset(t.sums, 0, (p.terms + 2 * p.channels) * sizeof(vec))
-    t.reach[0], t.offset[0] = splat(0.0), (crowd.q.pivot[0] - x) * p.scale[0]
+    clear_sums(p, t)
+    t.offset[0] = (crowd.q.pivot[0] - x) * p.scale[0]
     for i in range(crowd.count):
         series, factor = crowd.series + i * crowd.width, vexp(u * crowd.patches[i].slope)
         for k in range(p.terms):
@@ -217,7 +217,8 @@ cdef void sum_crowd(void* context, Py_ssize_t index, int thread) noexcept nogil:
     q.target[0], q.owner = splat(crowd.centre), splat(-2 if p.labels == NULL else job.targets.owners[start])
     q.slack = 0
     find_pivots(&q, start * job.tree.cloud.count // job.targets.count)
-    if not failed(&solo) and lane(q.place, 0) >= 0 and crowd.radius <= 1.01 and expand_sources(&crowd):
+    cdef bint ready = not failed(&solo) and lane(q.place, 0) >= 0 and crowd.radius <= 1.01 and expand_sources(&crowd)
+    if ready and (not recentre(&q) or expand_sources(&crowd)):
         memset(job.pending + start, 0, stop - start)
         for i from start <= i < stop by LANES:
             if (i - start) % 65536 == 65536 - LANES and poll(&solo):

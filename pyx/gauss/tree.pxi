@@ -252,6 +252,36 @@ cdef void find_pivots(Query* q, Py_ssize_t near) noexcept nogil:
     climb(q, q.tree.first_leaf + near // LEAF, False)
 
 
+cdef inline void clear_sums(const Problem* p, Tally* t) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(p.terms + 2 * p.channels):  # with errors and sizes
+        t.sums[k] = splat(0.0)
+    for k in range(p.d):
+        t.reach[k] = splat(0.0)
+
+
+cdef void sum_about_pivots(Query* q, Py_ssize_t near) noexcept nogil:
+    clear_sums(q.p, &q.t)
+    q.limit = negligible_excess(splat(0.0))
+    climb(q, q.tree.first_leaf + near // LEAF, True)
+
+
+cdef bint recentre(Query* q) noexcept nogil:
+    """If the weight has gathered away from a pivot, as on one heavy row, a line's moments cancel: move there."""
+    cdef const Problem* p = q.p
+    cdef const vec* sums = q.t.sums
+    cdef Py_ssize_t a
+    cdef bits moved = less(splat(0.0), splat(0.0))
+    if p.weight_order == 0 or p.output != PREDICTION or q.tree.omitted > 0:
+        return False
+    for a in range(p.d):
+        moved = moved | less(0.99 * sums[product_term(p.d, a, a)], sums[1 + a] / sums[0] * sums[1 + a])
+    for a in range(p.d if lane_flags(moved) else 0):
+        q.pivot[a] = q.pivot[a] + keep(moved, sums[1 + a] / sums[0] * p.bandwidth[a])
+        q.t.offset[a] = (q.pivot[a] - q.target[a]) * p.scale[a]
+    return lane_flags(moved) != 0
+
+
 cdef void sum_batch(void* context, Py_ssize_t batch, int thread) noexcept nogil:
     cdef const Sweep* job = <Sweep*>context
     cdef const Problem* p = job.p
@@ -271,11 +301,12 @@ cdef void sum_batch(void* context, Py_ssize_t batch, int thread) noexcept nogil:
         find_pivots(&q, i if shared else near)
         near = i if shared else max(<Py_ssize_t>lane(q.place, 0), 0)
         lost = lane_flags(less(q.place, splat(0.0)))
-        memset(q.t.sums, 0, (p.terms + 2 * p.channels) * sizeof(vec))
-        exponent, q.limit = splat(0.0), negligible_excess(splat(0.0))
+        sum_about_pivots(&q, near)
+        if recentre(&q):
+            sum_about_pivots(&q, near)
+        exponent = splat(0.0)
         for a in range(p.d):
-            q.t.reach[a], exponent = splat(0.0), exponent - 0.5 * q.t.offset[a] * q.t.offset[a]
-        climb(&q, job.tree.first_leaf + near // LEAF, True)
+            exponent = exponent - 0.5 * q.t.offset[a] * q.t.offset[a]
         for c in range(p.channels):
             q.t.error[c] = 2e-15 * q.t.size[c] + job.tree.omitted * p.bound[c]
         for a in range(p.d if p.weight_order else 0):
