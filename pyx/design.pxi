@@ -2,6 +2,19 @@
 #
 # A tile is column-major, so that rows lie in lanes whatever the layout of the input.
 
+cdef extern from * nogil:
+    """
+    /* Every `step`-th of `step` vectors' numbers, from `first`. The compiler turns this into shuffles. */
+    SIMD vec load_strided(const double *rows, int step, int first) {
+        vec all[4], v;
+        _Pragma("GCC unroll 4") for (int j = 0; j < step; j++) all[j] = load(rows + j * LANES);
+        _Pragma("GCC unroll 8") for (int i = 0; i < LANES; i++)
+            v[i] = all[(first + i * step) / LANES][(first + i * step) % LANES];
+        return v;
+    }
+    """
+    vec load_strided(const double* rows, int step, int first)
+
 cdef enum:
     TILE_ROWS = 128
     PITCH = 136  # from one column of a tile to the next; a power of two would crowd a few cache sets
@@ -95,8 +108,8 @@ cdef inline Py_ssize_t row_at(const Design* design, Py_ssize_t place) noexcept n
 
 cdef Py_ssize_t chunk_rows(const Design* design) noexcept nogil:
     """The rows of one task: enough that the tasks' own matrices stay small beside the data."""
-    cdef Py_ssize_t chunks = 1
-    while chunks < MAX_CHUNKS and design.rows >= chunks * max(4096, (8 if chunks < 4 else 128) * design.terms):
+    cdef Py_ssize_t chunks = 1, terms = design.terms, least = 4096 if terms < 32 else 512
+    while chunks < MAX_CHUNKS and design.rows >= chunks * max(least, (4 if chunks < 4 else 64) * terms):
         chunks *= 2
     return round_up(max(1, ceil_div(design.rows, chunks)), TILE_ROWS)
 
@@ -149,6 +162,20 @@ cdef inline bint pack_across(
     return True
 
 
+cdef inline Py_ssize_t pack_narrow(
+    const double* rows, int columns, Py_ssize_t count, const double* shift, double* out
+) noexcept nogil:
+    """Short rows that lie end to end; `columns` must be a constant. Returns how many it packed."""
+    cdef Py_ssize_t i, whole = count // LANES * LANES
+    cdef int j
+    for i from 0 <= i < whole by LANES:
+        for j in range(columns):
+            prefetch(rows + (i + 2 * TILE_ROWS) * columns + j * LANES)
+        for j in range(columns):
+            store(out + j * PITCH + i, load_strided(rows + i * columns, columns, j) - shift[j])
+    return whole
+
+
 cdef void pack_matrix(
     const Design* source, Matrix m, const Tile* tile, const double* shift, double* out
 ) noexcept nogil:
@@ -161,7 +188,15 @@ cdef void pack_matrix(
         for j in range(m.columns):
             column, origin = entry(&m, start, j), shift[j]
             for i from 0 <= i < done by LANES:
+                if m.columns <= 4:  # too little arithmetic follows for `look_ahead` to hide the wait
+                    prefetch(column + i + 4 * TILE_ROWS)
                 store(out + j * PITCH + i, load(column + i) - origin)
+    elif m.column_step == 1 and m.row_step == m.columns == 2 and design.order == NULL:
+        done = pack_narrow(entry(&m, start, 0), 2, count, shift, out)
+    elif m.column_step == 1 and m.row_step == m.columns == 3 and design.order == NULL:
+        done = pack_narrow(entry(&m, start, 0), 3, count, shift, out)
+    elif m.column_step == 1 and m.row_step == m.columns == 4 and design.order == NULL:
+        done = pack_narrow(entry(&m, start, 0), 4, count, shift, out)
     elif m.column_step == 1 and m.row_step > 0 and m.columns > 1:
         while done + LANES <= count and pack_across(&design, &m, start + done, shift, out + done):
             done += LANES

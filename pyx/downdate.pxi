@@ -130,6 +130,7 @@ cdef bint solve_small_fold(
     cdef Matrix system = Matrix(bench.products, count + responses, count, PITCH, 1)
     cdef Matrix shrunk = dense(bench.gram, count + responses, rank)  # the rows, then the full fit
     cdef double* solved = bench.solution + job.total.rows * rank
+    cdef double* coefficients
     cdef double shrink
     load_fold(job, bench, first, stop)
     for k in range(rank):
@@ -146,10 +147,11 @@ cdef bint solve_small_fold(
     if not solve_gram(job.team, system, bench.sizes, 0, solved):
         return False
     for j in range(responses):
+        coefficients = bench.solution + (rank + j) * rank
         for k in range(rank):
-            bench.solution[(rank + j) * rank + k] = -entry(&shrunk, count + j, k)[0]
+            coefficients[k] = -entry(&shrunk, count + j, k)[0]
         for i in range(count):
-            add_multiple(bench.solution + (rank + j) * rank, solved[(count + j) * count + i], entry(&shrunk, i, 0), rank)
+            add_multiple(coefficients, solved[(count + j) * count + i], entry(&shrunk, i, 0), rank)
     return True
 
 
@@ -208,8 +210,8 @@ def downdated_folds(source, starts, transform, total, penalties, alphas, spread,
     cdef Py_ssize_t folds = len(starts) - 1
     suspect = np.zeros(folds, np.uint8)
     cdef DowndateJob job = DowndateJob(
-        NULL, &design, <Py_ssize_t*>address(starts), folds, min(folds, MAX_CHUNKS), view(transform), view(total),
-        <double*>address(penalties), view(alphas), as_spread(spread),
+        NULL, &design, <Py_ssize_t*>address(starts), folds, min(folds, MAX_CHUNKS),
+        view(transform), view(total), <double*>address(penalties), view(alphas), as_spread(spread),
         held_in(outputs.predictions, outputs.residuals, None), <uint8_t*>address(suspect),
     )
     cdef Call call

@@ -140,7 +140,8 @@ cdef bint fit_gram(Team* team, const Design* design, double alpha, Fit* fit) noe
     cdef Matrix gram = gram_of(team, design)
     cdef double* sizes = doubles(team, terms + 2 * responses + design.width * terms)
     fit.spread = Spread(sizes + terms, sizes + terms + responses, 0)
-    fit.factor, fit.solution, fit.triangular = gram, dense(sizes + terms + 2 * responses, design.width, terms), True
+    fit.factor, fit.triangular = gram, True
+    fit.solution = dense(sizes + terms + 2 * responses, design.width, terms)
     if failed(team) or not find_spread(&gram, design.intercept, &fit.spread):
         return False
     for j in range(terms):

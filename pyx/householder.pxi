@@ -41,7 +41,8 @@ cdef void reflect_tile(const Team* team, double* values, Py_ssize_t padded, Matr
         if norm < 1e-305:  # its reciprocal could overflow
             continue
         pivot = row[k]
-        length = sqrt(pivot * pivot + norm * norm) if in_range(norm * norm) and fabs(pivot) < 1e100 else hypot(pivot, norm)
+        length = pivot * pivot + norm * norm
+        length = sqrt(length) if in_range(length) else hypot(pivot, norm)
         row[k] = -length if pivot > 0 else length
         gain, step = 1 - pivot / row[k], 1 / (pivot - row[k])
         for i in range(TILE_ROWS // LANES):
@@ -59,7 +60,9 @@ cdef void reflect_tile(const Team* team, double* values, Py_ssize_t padded, Matr
         row[j] = hypot(row[j], column_norm(values + j * PITCH, TILE_ROWS))
 
 
-cdef void reflect_rows(const Team* team, const Design* design, Py_ssize_t first, Py_ssize_t stop, Matrix R) noexcept nogil:
+cdef void reflect_rows(
+    const Team* team, const Design* design, Py_ssize_t first, Py_ssize_t stop, Matrix R
+) noexcept nogil:
     cdef Team solo = alone(team)
     cdef Tile tile = new_tile(&solo, design)
     cdef Py_ssize_t start
@@ -76,11 +79,13 @@ cdef void factor_chunk(void* context, Py_ssize_t index, int thread) noexcept nog
     cdef FactorJob* job = <FactorJob*>context
     cdef Py_ssize_t rows = job.design.terms + 1, width = job.design.width
     cdef Py_ssize_t stop = min(job.design.rows, (index + 1) * job.chunk)
-    reflect_rows(job.team, job.design, index * job.chunk, stop, dense(job.factors + index * rows * width, rows, width))
+    cdef Matrix R = dense(job.factors + index * rows * width, rows, width)
+    reflect_rows(job.team, job.design, index * job.chunk, stop, R)
 
 
 cdef void factor_by_reflections(Team* team, const Design* design, Matrix R) noexcept nogil:
-    cdef Py_ssize_t chunk = chunk_rows(design), chunks = ceil_div(design.rows, chunk), size = R.rows * R.columns
+    cdef Py_ssize_t chunk = chunk_rows(design), chunks = ceil_div(design.rows, chunk)
+    cdef Py_ssize_t size = R.rows * R.columns
     cdef FactorJob job = FactorJob(team, design, zeros(team, chunks * size), chunk)
     cdef Matrix others = dense(job.factors + size, (chunks - 1) * R.rows, R.columns)
     cdef Design stack = new_design(others, dense(NULL, 0, 0), dense(NULL, 0, 0), False)

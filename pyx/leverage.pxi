@@ -58,6 +58,7 @@ cdef list_suspects(const Suspects* suspects):
 cdef inline void store_first(double* target, vec v, Py_ssize_t count) noexcept nogil:
     cdef double[LANES] lanes
     if count >= LANES:
+        prefetch(target + 2 * TILE_ROWS)
         store(target, v)
     else:
         store(lanes, v)
@@ -114,7 +115,9 @@ cdef void sweep_chunk(void* context, Py_ssize_t index, int thread) noexcept nogi
     release(&solo, NULL)
 
 
-cdef void sweep(const Team* team, const Design* design, const Fit* fit, Held held, Suspects* suspects) noexcept nogil:
+cdef void sweep(
+    const Team* team, const Design* design, const Fit* fit, Held held, Suspects* suspects
+) noexcept nogil:
     cdef SweepJob job = SweepJob(team, design, fit, held, suspects, chunk_rows(design))
     run(team, sweep_chunk, &job, ceil_div(design.rows, job.chunk), pass_work(design) + design.rows)
 
@@ -122,6 +125,7 @@ cdef void sweep(const Team* team, const Design* design, const Fit* fit, Held hel
 cdef bint sweep_by_gram(
     Team* team, Design design, double alpha, Held held, Suspects* suspects, double* coefficients
 ) noexcept nogil:
+    """With no `held.residuals`, it only fits."""
     cdef void** mark = team.newest
     cdef double* shift = doubles(team, design.width)
     cdef Py_ssize_t j, p = design.X.columns
@@ -135,16 +139,18 @@ cdef bint sweep_by_gram(
     if trusted and held.residuals != NULL:
         sweep(team, &design, &fit, held, suspects)
     if trusted and coefficients != NULL:
-        memcpy(coefficients, entry(&fit.solution, design.terms, 0), design.Y.columns * design.terms * sizeof(double))
-        for j in range(design.Y.columns if design.intercept else 0):
+        for j in range(design.Y.columns):
             row = coefficients + j * design.terms
-            row[0] += shift[p + j] - dot(row + 1, shift, p)
+            memcpy(row, entry(&fit.solution, design.terms + j, 0), design.terms * sizeof(double))
+            if design.intercept:
+                row[0] += shift[p + j] - dot(row + 1, shift, p)
     release(team, mark)
     return trusted and not failed(team)
 
 
 cdef bint ridge_loo(
-    Team* team, Matrix X, Matrix Y, Matrix weights, bint intercept, double alpha, Held held, double* coefficients
+    Team* team, Matrix X, Matrix Y, Matrix weights, bint intercept, double alpha,
+    Held held, double* coefficients
 ) noexcept nogil:
     """Leave-one-out for OLS and ridge. If it returns False, the sample needs the careful route in Python.
 
@@ -166,7 +172,8 @@ cdef inline Held held_in(predictions, residuals, leverage):
 
 def gram_loo(cnp.ndarray X, cnp.ndarray y, cnp.ndarray weights, bint intercept, double alpha, int threads):
     cdef Design design = new_design(view(X), view(y), view(weights), intercept)
-    predictions, residuals, leverage = new_like(design.rows, y), new_like(design.rows, y), new_vector(design.rows)
+    predictions, residuals = new_like(design.rows, y), new_like(design.rows, y)
+    leverage = new_vector(design.rows)
     cdef cnp.ndarray rows = new_vector(most_suspects(&design), cnp.NPY_INTP)
     cdef Suspects suspects = Suspects(<Py_ssize_t*>address(rows), 0, most_suspects(&design))
     cdef Held held = held_in(predictions, residuals, leverage)

@@ -14,7 +14,8 @@ cdef struct PathJob:
 
 
 cdef inline void inflate(
-    const PathJob* job, Tile* tile, Py_ssize_t first, Py_ssize_t rows, double* mapped, double* squares, double* gains
+    const PathJob* job, Tile* tile, Py_ssize_t first, Py_ssize_t rows,
+    double* mapped, double* squares, double* gains
 ) noexcept nogil:
     """Map some rows, and find 1 / (1 - h) for each penalty. Suspects at alpha = 0 lose their weight."""
     cdef Py_ssize_t i, j, penalties = job.shrinks.rows - 1
@@ -79,8 +80,8 @@ cdef void path_chunk(void* context, Py_ssize_t index, int thread) noexcept nogil
                     tile.values + first if job.transform.data == NULL else mapped, rows, fitted, &tile.ahead,
                 )
                 add_losses(
-                    tile.values + (design.terms + j) * PITCH + first, tile.weights + first, rows, fitted, gains,
-                    penalties, job.score == SQUARE, sums + j * penalties * LANES,
+                    tile.values + (design.terms + j) * PITCH + first, tile.weights + first, rows, fitted,
+                    gains, penalties, job.score == SQUARE, sums + j * penalties * LANES,
                 )
     for j in range(0 if failed(&solo) else outputs):
         job.sums[index * outputs + j] = sum_lanes(load(sums + j * LANES))
@@ -103,6 +104,6 @@ def path_losses(source, coefficients, Score score, int threads, transform=None, 
     cdef Team team = begin(&call, threads)
     job.team = &team
     with nogil:
-        run(&team, path_chunk, &job, chunks, pass_work(&design) + 0.05 * design.rows * design.terms * job.coefficients.rows)
+        run(&team, path_chunk, &job, chunks, pass_work(&design) * (1 + 0.1 * job.coefficients.rows))
     end(&team)
     return sums.sum(axis=0).reshape(design.Y.columns, -1).T, list_suspects(&suspects)

@@ -21,7 +21,9 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexc
     return total
 
 
-cdef inline void add_multiple(double* target, double factor, const double* source, Py_ssize_t count) noexcept nogil:
+cdef inline void add_multiple(
+    double* target, double factor, const double* source, Py_ssize_t count
+) noexcept nogil:
     cdef Py_ssize_t i, whole = count // LANES * LANES
     for i from 0 <= i < whole by LANES:
         store(target + i, load(target + i) + factor * load(source + i))
@@ -30,8 +32,10 @@ cdef inline void add_multiple(double* target, double factor, const double* sourc
 
 
 cdef inline void cross_block(
-    const double* left, const double* right, Py_ssize_t rows, double* out, Py_ssize_t step
+    const double* left, const double* right, Py_ssize_t rows, double* out, Py_ssize_t step,
+    int depth, bint lower
 ) noexcept nogil:
+    """`depth` columns times four, or only the lower triangle of that."""
     cdef vec[16] sums
     cdef double[16] totals
     cdef Py_ssize_t i
@@ -39,28 +43,35 @@ cdef inline void cross_block(
     for a in range(4 * DEPTH):
         sums[a] = splat(0.0)
     for i from 0 <= i < rows by LANES:
-        for a in range(DEPTH):
+        for a in range(depth):
             for b in range(4):
-                sums[4 * a + b] += load(left + a * PITCH + i) * load(right + b * PITCH + i)
-    for a in range(4 * DEPTH // LANES):
+                if b <= a or not lower:
+                    sums[4 * a + b] += load(left + a * PITCH + i) * load(right + b * PITCH + i)
+    for a in range((4 * depth + LANES - 1) // LANES):
         store(totals + a * LANES, sum_each(sums + a * LANES))
-    for a in range(DEPTH):
+    for a in range(depth):
         for b in range(4):
-            out[a * step + b] += totals[4 * a + b]
+            totals[4 * a + b] += out[a * step + b]
+        memcpy(out + a * step, totals + 4 * a, 4 * sizeof(double))
 
 
 cdef void add_cross_products(Tile* tile, const double* values, Matrix gram) noexcept nogil:
     """Add column j times column i to gram[j, i], for i <= j. `gram` is padded to blocks of four."""
-    cdef Py_ssize_t panel, i, j
+    cdef Py_ssize_t panel, i, j, rows = tile.padded, step = gram.row_step
+    cdef const double* left
     for panel from 0 <= panel < gram.columns by PANEL:
         for j from panel <= j < gram.rows by DEPTH:
+            left = values + j * PITCH
             for i from panel <= i < min(panel + PANEL, gram.columns, j + DEPTH) by 4:
                 look_ahead(&tile.ahead)
                 if gram.columns < 20:  # fewer blocks than columns
                     look_ahead(&tile.ahead)
-                cross_block(
-                    values + j * PITCH, values + i * PITCH, tile.padded, entry(&gram, j, i), gram.row_step
-                )
+                if gram.rows - j <= 2 and i != j:
+                    cross_block(left, values + i * PITCH, rows, entry(&gram, j, i), step, 2, False)
+                elif i == j:
+                    cross_block(left, left, rows, entry(&gram, j, i), step, DEPTH, True)
+                else:
+                    cross_block(left, values + i * PITCH, rows, entry(&gram, j, i), step, DEPTH, False)
 
 
 cdef inline void combine_block(

@@ -1,4 +1,4 @@
-# Stabilized OLS without weights: ridge regression on clipped responses, plus the mean of what was clipped off.
+# Stabilized OLS without weights: ridge regression on clipped responses, plus the mean of the excess.
 
 cdef bint stabilized_loo(
     Team* team, Matrix X, Matrix Y, double clip, double stabilizer, Held held, double* coefficients
@@ -7,6 +7,8 @@ cdef bint stabilized_loo(
     cdef void** mark = team.newest
     cdef Py_ssize_t i, j, n = Y.rows, terms = X.columns + 1
     cdef Matrix clipped = Matrix(doubles(team, (n + 1) * Y.columns), n, Y.columns, 1, n)
+    cdef Matrix unit = dense(NULL, 0, 0)
+    cdef Held nothing = Held(NULL, NULL, NULL)
     cdef double* excess = clipped.data + n * Y.columns
     cdef double[TILE_ROWS] buffer
     cdef const double* run
@@ -28,9 +30,9 @@ cdef bint stabilized_loo(
             excess[j] += sum_lanes(total)
     # Beyond this, taking one row's excess from the total cancels.
     trusted = trusted and max_lanes(largest) < MAX_INFLATION * clip
-    trusted = trusted and ridge_loo(team, X, clipped, dense(NULL, 0, 0), True, (n - 1) * stabilizer, held, NULL)
+    trusted = trusted and ridge_loo(team, X, clipped, unit, True, (n - 1) * stabilizer, held, NULL)
     if trusted and coefficients != NULL:
-        trusted = ridge_coefficients(team, X, clipped, n * stabilizer, coefficients)
+        trusted = ridge_loo(team, X, clipped, unit, True, n * stabilizer, nothing, coefficients)
     for j in range(Y.columns if trusted else 0):
         run, column = entry(&Y, 0, j), entry(&clipped, 0, j)
         for i in range(n):
@@ -41,11 +43,6 @@ cdef bint stabilized_loo(
             coefficients[j * terms] += excess[j] / n
     release(team, mark)
     return trusted
-
-
-cdef bint ridge_coefficients(Team* team, Matrix X, Matrix Y, double alpha, double* coefficients) noexcept nogil:
-    cdef Design design = new_design(X, Y, dense(NULL, 0, 0), True)
-    return sweep_by_gram(team, design, alpha, Held(NULL, NULL, NULL), NULL, coefficients)
 
 
 def stabilized_gram_loo(cnp.ndarray X, cnp.ndarray y, double clip, double stabilizer, int threads):
