@@ -12,6 +12,7 @@ from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Ridge, St
 from loocore.native import show_config
 from loocore.results import Result
 from loocore.stability import choose_folds
+from loocore.studies import Study, load_study, simulate
 
 __all__ = [
     "OLS",
@@ -21,13 +22,16 @@ __all__ = [
     "Result",
     "Ridge",
     "StabilizedOLS",
+    "Study",
     "Truncated",
     "bound",
     "bounds",
     "choose_folds",
     "kfold",
     "laws",
+    "load_study",
     "loo",
     "show_config",
+    "simulate",
     "stability",
 ]

@@ -5,6 +5,8 @@ entry for each coordinate of Z. `log_sobolev` is a sigma^2 with Ent(f^2) <= 2 si
 coordinates.
 """
 
+from __future__ import annotations  # naming numpy.random would import it
+
 import math
 import numbers
 from abc import ABC, abstractmethod
@@ -13,13 +15,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from loocore.types import Floats, Seed
 
 __all__ = ["Custom", "GaussianLinear", "Law", "NoisySine", "Normal", "SineOfUniform", "Uniform"]
 
-Array = NDArray[np.float64]
-Sample = Array | tuple[Array, Array]
-Seed = int | np.random.SeedSequence | np.random.Generator | None
+Sample = Floats | tuple[Floats, Floats]
 
 
 class Law(ABC):
@@ -57,7 +58,7 @@ class Normal(Law):
         self._store("mean")
         self._store("sd", positive=True)
 
-    def _draw(self, n: int, rng: np.random.Generator) -> Array:
+    def _draw(self, n: int, rng: np.random.Generator) -> Floats:
         return rng.normal(self.mean, self.sd, n)
 
     @property
@@ -82,7 +83,7 @@ class Uniform(Law):
         if not 0 < self.high - self.low < math.inf:
             raise ValueError(f"high - low must be finite and positive, got low={self.low}, high={self.high}")
 
-    def _draw(self, n: int, rng: np.random.Generator) -> Array:
+    def _draw(self, n: int, rng: np.random.Generator) -> Floats:
         return rng.uniform(self.low, self.high, n)
 
     @property
@@ -107,7 +108,7 @@ class SineOfUniform(Law):
     def __post_init__(self) -> None:
         self._store("frequency", positive=True)
 
-    def _draw(self, n: int, rng: np.random.Generator) -> Array:
+    def _draw(self, n: int, rng: np.random.Generator) -> Floats:
         return np.sin(self.frequency * rng.random(n))
 
     @property
@@ -147,16 +148,16 @@ class GaussianLinear(Law):
         self._store("intercept")
         self._store("noise", positive=True)
 
-    def _draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         X = rng.standard_normal((n, *np.shape(self.slope)))
         return X, np.dot(X, self.slope) + rng.normal(self.intercept, self.noise, n)
 
     @property
-    def mean(self) -> Array:
+    def mean(self) -> Floats:
         return np.append(np.zeros_like(self.slope), self.intercept)
 
     @property
-    def variance(self) -> Array:
+    def variance(self) -> Floats:
         return np.append(np.ones_like(self.slope), np.dot(self.slope, self.slope) + self.noise**2)
 
     @property
@@ -175,16 +176,16 @@ class NoisySine(Law):
         self._store("frequency", positive=True)
         self._store("noise", positive=True)
 
-    def _draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         x = rng.standard_normal(n)
         return x, np.sin(self.frequency * x) + rng.normal(0.0, self.noise, n)
 
     @property
-    def mean(self) -> Array:
+    def mean(self) -> Floats:
         return np.zeros(2)
 
     @property
-    def variance(self) -> Array:
+    def variance(self) -> Floats:
         return np.array([1.0, self.noise**2 - math.expm1(-2 * self.frequency**2) / 2])
 
     @property

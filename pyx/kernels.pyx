@@ -53,3 +53,7 @@ include "gauss/routes.pxi"
 include "gauss/entry.pxi"
 
 # Replications
+include "studies/sampling.pxi"
+include "studies/table.pxi"
+include "studies/learners.pxi"
+include "studies/replicate.pxi"

@@ -106,3 +106,20 @@ def line_nodes(
     """
 
 # Replications
+# `recipe`, `form` and `scoring` are the tuples of those names in loocore.studies.
+def draw_sample(
+    recipe: object, rows: int, generators: list[np.random.BitGenerator], threads: int
+) -> Floats: ...
+def replicate(
+    recipe: object,
+    form: object,
+    loss: object,
+    scoring: object,
+    rows: int,
+    block: int,
+    skipped: int,
+    count: int,
+    generators: list[np.random.BitGenerator],
+    test_generators: list[np.random.BitGenerator],
+    threads: int,
+) -> tuple[Floats, Floats, Floats]: ...

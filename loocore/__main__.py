@@ -1,0 +1,3 @@
+from loocore.cli import main
+
+raise SystemExit(main())

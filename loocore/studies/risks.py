@@ -1,0 +1,224 @@
+"""The exact conditional risk of a fit under a built-in law, by a closed form or by quadrature.
+
+For "ise" these give only the cross term: the integral of the squared density is the estimate's own.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loocore.bounds.quadrature import mean_absolute, panels
+from loocore.laws import GaussianLinear, Law, NoisySine, Normal
+from loocore.losses import FunctionLoss, HeldOut, Loss
+from loocore.models import KernelDensity
+from loocore.models.base import Fitted
+from loocore.models.truncated import TruncatedFit
+from loocore.studies import integrals
+from loocore.studies.forms import DENSITY, MEAN, SMOOTHER, Form
+from loocore.studies.integrals import Nodes, ScalarLaw, Table
+from loocore.types import Floats
+
+COEFFICIENTS, AT_NODES, OVER_SAMPLE, TEST_SETS = range(4)  # as in pyx/studies/replicate.pxi
+
+_REACH = 7.5  # standard deviations, beyond which even a growing loss adds nothing
+_BOUNDED_REACH = 6.0  # leaves out a probability of 2e-9
+_SPARE_NODES = 1 << 16  # what may be spent on near-kinks, which matter little in any one place
+_CHUNK = 4096
+
+
+class Scoring(NamedTuple):
+    """How the compiled loop takes a risk; pyx/studies/replicate.pxi describes each kind."""
+
+    kind: int
+    points: Floats | None = None
+    weights: Floats | None = None
+    truth: Floats | None = None
+    table: Table | None = None
+
+
+class Rule(ABC):
+    nodes = Nodes(np.empty(0), np.empty(0))
+
+    @abstractmethod
+    def risk(self, fitted: Fitted, threads: int) -> float: ...
+
+    def scoring(self) -> Scoring:
+        return Scoring(COEFFICIENTS)
+
+
+def exact_rule(form: Form | None, law: Law, loss: Loss) -> Rule:
+    if form is not None and isinstance(law, ScalarLaw):
+        return ConstantRule(law, loss) if form.kind == MEAN else DensityRule(form, law, loss)
+    if form is None or not isinstance(law, GaussianLinear | NoisySine):
+        raise ValueError('risk="exact" needs a built-in model and law; for your own, use risk="monte-carlo"')
+    if form.kind in (MEAN, DENSITY):
+        raise ValueError(f"{law!r} has a response, which this model does not take")
+    if isinstance(law, GaussianLinear) and form.kind != SMOOTHER and form.level == math.inf:
+        return LineRule(law, loss)
+    return CurveRule(form, law, loss)
+
+
+class ClosedForm(Rule):
+    """The risk of an affine fit depends on its coefficients alone."""
+
+    @abstractmethod
+    def of_coefficients(self, coefficients: Floats) -> Floats:
+        """For a built-in loss. Each row is a fit: its intercept, then its slopes."""
+
+
+@dataclass
+class ConstantRule(ClosedForm):
+    law: ScalarLaw
+    loss: Loss
+
+    def risk(self, fitted: Fitted, threads: int) -> float:
+        centre = fitted.predict(np.zeros(1), n_threads=threads)
+        if not isinstance(self.loss, FunctionLoss):
+            return float(self.of_coefficients(centre[:, None])[0])
+        z, weights = integrals.scalar_nodes(self.law, math.sqrt(self.law.variance) / 64, centre.tolist())
+        return _dot(weights, self.loss.evaluate(z, np.full_like(z, centre[0])))
+
+    def of_coefficients(self, coefficients: Floats) -> Floats:
+        if self.loss.name == "absolute":
+            return integrals.mean_distance(self.law, coefficients[:, 0])
+        return (coefficients[:, 0] - self.law.mean) ** 2 + self.law.variance
+
+
+@dataclass
+class LineRule(ClosedForm):
+    law: GaussianLinear
+    loss: Loss
+
+    def risk(self, fitted: Fitted, threads: int) -> float:
+        slope = np.atleast_1d(self.law.slope)
+        coefficients = fitted.predict(np.eye(len(slope) + 1, len(slope), -1), n_threads=threads)
+        coefficients[1:] -= coefficients[0]
+        if not isinstance(self.loss, FunctionLoss):
+            return float(self.of_coefficients(coefficients[None])[0])
+        # The prediction is a line in one standard normal z, and given z the response is normal.
+        length = math.hypot(*coefficients[1:])
+        direction = coefficients[1:] / (length or 1.0)
+        along = _dot(slope, direction)
+        noise = math.hypot(self.law.noise, *(slope - along * direction))
+        steepness = min(max(abs(length - along) / noise, 16), _SPARE_NODES / 64)
+        z, weights = integrals.normal_nodes(1 / steepness, _REACH)
+        truth, predictions = self.law.intercept + along * z, coefficients[0] + length * z
+        return _dot(weights, _mean_losses(self.loss, truth, noise, predictions))
+
+    def of_coefficients(self, coefficients: Floats) -> Floats:
+        variance = self.law.noise**2 + ((coefficients[:, 1:] - self.law.slope) ** 2).sum(axis=1)
+        return _mean_losses(self.loss, self.law.intercept, np.sqrt(variance), coefficients[:, 0])
+
+
+class CurveRule(Rule):
+    """Quadrature over the covariates, of the mean loss given them."""
+
+    def __init__(self, form: Form, law: GaussianLinear | NoisySine, loss: Loss) -> None:
+        self.law, self.loss, self.level = law, loss, form.level
+        if isinstance(law, NoisySine):
+            frequency, slopes, height = law.frequency, np.array([law.frequency]), 1.0
+        else:
+            frequency, slopes = 0.0, np.abs(np.atleast_1d(law.slope))
+            height = abs(law.intercept) + 2 * math.hypot(*slopes)
+        kinks = (-form.level, form.level)
+        is_bounded = isinstance(law, NoisySine) and form.kind == SMOOTHER and form.degree == 0
+        reach = _BOUNDED_REACH if is_bounded else _REACH
+        spare = _SPARE_NODES ** (1 / len(slopes)) / (2 * reach)
+        axes = []
+        for slope, bandwidth in zip(slopes, np.broadcast_to(form.bandwidth, slopes.shape), strict=True):
+            # Nodes per unit length. A loss is nearly kinked where the fit crosses the truth steeply.
+            needed = max(2 / bandwidth, 2 * frequency)
+            steepness = math.hypot(slope + frequency * law.noise, 1.5 * height / bandwidth, 3 * law.noise)
+            wanted = _sharpness(form, 1.0) / bandwidth if form.kind == SMOOTHER else 0.0
+            wanted = max(wanted, 0.0 if loss.name == "squared" else steepness / law.noise, 2.5)
+            axes.append(integrals.normal_nodes(1 / max(needed, min(wanted, spare)), reach, kinks))
+        self.nodes = integrals.product(axes, reach)
+        x = self.nodes.points
+        self.truth = (
+            np.sin(frequency * x[:, 0])
+            if isinstance(law, NoisySine)
+            else law.intercept + (x * law.slope).sum(axis=1)
+        )
+
+    def risk(self, fitted: Fitted, threads: int) -> float:
+        predictions = fitted.predict(self.nodes.points, n_threads=threads)
+        return _dot(self.nodes.weights, _mean_losses(self.loss, self.truth, self.law.noise, predictions))
+
+    def scoring(self) -> Scoring:
+        noise, power = self.law.noise, 2 if self.loss.name == "squared" else 1
+
+        def added_by_noise(distance: Floats) -> Floats:
+            return _mean_losses(self.loss, 0.0, noise, distance) - distance**power
+
+        table = integrals.tabulate(added_by_noise, 0.0, _REACH * noise, noise)
+        points = self.nodes.points.clip(-self.level, self.level)
+        return Scoring(AT_NODES, points, self.nodes.weights, self.truth, table)
+
+
+class DensityRule(Rule):
+    def __init__(self, form: Form, law: ScalarLaw, loss: Loss) -> None:
+        self.law, self.loss, self.level = law, loss, form.level
+        self.bandwidth = float(np.min(form.bandwidth))
+        sharpness = _sharpness(form, math.sqrt(law.variance)) if loss.name == "log" else 2
+        self.nodes = integrals.scalar_nodes(law, self.bandwidth / sharpness, (-form.level, form.level))
+
+    def risk(self, fitted: Fitted, threads: int) -> float:
+        held = HeldOut(log_density=log_density(fitted, self.nodes.points, threads))
+        return _dot(self.nodes.weights, self.loss.pointwise(held))
+
+    def scoring(self) -> Scoring:
+        points, weights = self.nodes.points.clip(-self.level, self.level), self.nodes.weights
+        if self.loss.name == "log":
+            return Scoring(AT_NODES, points, weights, np.zeros_like(weights))
+        # By symmetry, the fit's mean under the law is the sample mean of the smoothed law.
+        smoothed = KernelDensity(self.bandwidth).fit(points, weights=weights, n_threads=1)
+        low, high = np.clip(integrals.support(self.law), -self.level, self.level)
+        has_edges = not isinstance(self.law, Normal) or self.level < math.inf
+        scale = self.bandwidth if has_edges else math.hypot(self.bandwidth, math.sqrt(self.law.variance))
+        table = integrals.tabulate(partial(smoothed.predict, n_threads=1), low, high, scale)
+        return Scoring(OVER_SAMPLE, table=table)
+
+
+def log_density(fitted: Any, X: Floats, threads: int) -> Floats:
+    while isinstance(fitted, TruncatedFit):
+        fitted, X = fitted.fitted, X.clip(-fitted.level, fitted.level)
+    return fitted.log_density(X, n_threads=threads)
+
+
+def _sharpness(form: Form, gap: float) -> float:
+    """Nodes per bandwidth. Unless stabilized, a fit turns within h^2 / gap between points that far apart."""
+    sharpness = min(2 * gap / float(np.min(form.bandwidth)), 32)
+    if form.stabilizer > 0:
+        sharpness = min(sharpness, 0.52 * math.log1p(1 / form.stabilizer))
+    return max(sharpness, 2)
+
+
+def _mean_losses(loss: Loss, truth: Any, noise: Any, predictions: Floats) -> Floats:
+    """E loss(truth + noise * e, prediction) for a standard normal e."""
+    if not isinstance(loss, FunctionLoss):
+        errors = predictions - truth
+        return errors**2 + noise**2 if loss.name == "squared" else mean_absolute(errors, noise)
+    # A loss is most often kinked where the prediction is right, so integrate each side of that.
+    fractions, shares = panels([0, 1], 1 / 16)
+    means = np.zeros(len(truth))
+    for start in range(0, len(truth), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        kink = ((predictions[rows] - truth[rows]) / noise).clip(-_REACH, _REACH)[:, None]
+        for end in (-_REACH, _REACH):
+            e = kink + (end - kink) * fractions
+            losses = loss.evaluate(
+                (truth[rows, None] + noise * e).ravel(), predictions[rows].repeat(e.shape[1])
+            )
+            means[rows] += (losses.reshape(e.shape) * np.exp(-(e**2) / 2) * abs(end - kink) * shares).sum(
+                axis=1
+            )
+    return means / math.sqrt(2 * math.pi)
+
+
+def _dot(a: Floats, b: Floats) -> float:
+    """Not BLAS, whose rounding depends on its threads."""
+    return float((a * b).sum())

@@ -1,0 +1,221 @@
+"""Plan a study, hand out its replications and collect them."""
+
+import math
+import numbers
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from loocore import native
+from loocore.inputs import MAX_ROWS
+from loocore.laws import Custom, Law
+from loocore.losses import LossLike
+from loocore.models.base import Model, check_model
+from loocore.progress import Progress
+from loocore.studies import storage
+from loocore.studies.checkpoint import Checkpoint
+from loocore.studies.experiment import Experiment, Piece
+from loocore.studies.streams import STREAM_ROWS, as_seed
+from loocore.studies.study import Study
+from loocore.types import Floats, Seed
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+MAX_SIZES = 100_000
+
+_LEAST_TASKS = 64  # so that workers share a small study, whose sampler may be slow
+_IN_FLIGHT = 2048  # tasks at an executor; enough for hundreds of workers
+
+Batch = tuple[int, int, int]  # n, start, stop
+
+
+def simulate(
+    model: Model,
+    law: Law | Callable[[int, "np.random.Generator"], Any],
+    sizes: int | Iterable[int],
+    replications: int,
+    *,
+    loss: LossLike = None,
+    risk: str = "exact",
+    rng: Seed = None,
+    executor: "Executor | None" = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    n_threads: int | None = None,
+) -> Study:
+    """Measure the distribution of a fit's true risk minus its leave-one-out estimate.
+
+    Parameters
+    ----------
+    law
+        One of `loocore.laws`, or a function `sampler(n, rng)` that returns `x` or `(X, y)`.
+    sizes, replications
+        Each size gets this many independent samples.
+    loss
+        As for `loo`.
+    risk
+        "exact", by a closed form or quadrature, needs a built-in law. "monte-carlo" uses 10 n fresh points.
+    rng
+        A seed or generator. With None, a study takes its checkpoint's seed, or else a fresh one.
+    executor
+        Any `concurrent.futures.Executor`, such as a Dask client's. It never changes the result.
+    checkpoint
+        A file that receives results as they come. The same call resumes from it. It ends as a saved study.
+    n_threads
+        By default, the CPUs that the process may use, or 1 for each task of an executor.
+    """
+    check_model(model)
+    sizes, replications = _check_sizes(sizes), _check_count(replications, "replications", 1)
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+    threads = 1 if executor is not None and n_threads is None else native.thread_count(n_threads)
+    journal = None if checkpoint is None else Checkpoint(Path(checkpoint))
+    seed = int(journal.settings["seed"]) if rng is None and journal and journal.settings else as_seed(rng)
+    experiment = Experiment(model, _as_law(law), loss, risk, seed)
+    experiment.check()
+    _check_memory(experiment, sizes, replications, threads if executor is None else 0)
+
+    results = _Results(sizes, replications)
+    stored = storage.Stored(storage.settings_of(experiment, sizes, replications), *results.values)
+    with ExitStack() as stack:
+        if journal is not None:
+            _resume(journal, experiment, stored.settings, results, threads)
+            stack.callback(journal.close)
+        most = replications if executor is None else math.ceil(len(sizes) * replications / _LEAST_TASKS)
+        batches = results.missing(lambda n: min(experiment.batch_size(n, threads), most))
+        if executor is None:
+            pieces = (piece for batch in batches for piece in experiment.run(*batch, threads))
+        else:
+            pieces = _farm_out(executor, experiment, batches, threads)
+        report = stack.enter_context(Progress(f"Simulating {type(model).__name__}"))
+        for piece in stack.enter_context(closing(pieces)):
+            if journal is not None:
+                journal.append(piece)
+            report(results.add(piece))
+    if journal is not None:
+        journal.finish(stored)
+    return Study(stored, experiment)
+
+
+class _Results:
+    """Estimates and risks, NaN until they arrive."""
+
+    def __init__(self, sizes: list[int], replications: int) -> None:
+        self.values: Floats = np.full((2, len(sizes), replications), np.nan)
+        self._rows = {n: row for row, n in enumerate(sizes)}
+        self._done, self._total = 0, sum(sizes) * replications
+
+    def add(self, piece: Piece) -> float:
+        """Returns the share of the work that is done."""
+        count = len(piece.estimates)
+        self.values[:, self._rows[piece.n], piece.start : piece.start + count] = piece.estimates, piece.risks
+        self._done += piece.n * count
+        return self._done / self._total
+
+    def missing(self, batch_size: Callable[[int], int]) -> Iterator[Batch]:
+        for n, row in self._rows.items():
+            edges = np.flatnonzero(np.diff(np.isnan(self.values[0, row]), prepend=False, append=False))
+            step = batch_size(n)
+            for start, stop in edges.reshape(-1, 2).tolist():
+                for first in range(start - start % step, stop, step):
+                    yield n, max(first, start), min(first + step, stop)
+
+
+def _resume(
+    journal: Checkpoint, experiment: Experiment, settings: storage.Settings, results: _Results, threads: int
+) -> None:
+    cheapest = None
+    for piece in journal.claim(settings):
+        results.add(piece)
+        cheapest = piece if cheapest is None or piece.n < cheapest.n else cheapest
+    if cheapest is None:
+        return
+    # Settings name a user's function but cannot tell if it has changed. Repeating a replication can.
+    again = next(experiment.run(cheapest.n, cheapest.start, cheapest.start + 1, threads))
+    before = np.array([cheapest.estimates[0], cheapest.risks[0]])
+    if not np.allclose([again.estimates[0], again.risks[0]], before, rtol=0, atol=1e-9 * abs(before).max()):
+        raise journal.refusal(
+            "a replication no longer repeats, so the sampler, the loss or loocore has changed"
+        )
+
+
+def _run_batch(experiment: Experiment, batch: Batch, threads: int) -> Piece:
+    _, _, estimates, risks = zip(*experiment.run(*batch, threads), strict=True)
+    return Piece(*batch[:2], np.concatenate(estimates), np.concatenate(risks))
+
+
+def _farm_out(
+    executor: "Executor", experiment: Experiment, batches: Iterator[Batch], threads: int
+) -> Generator[Piece, None, None]:
+    from queue import SimpleQueue
+
+    finished: SimpleQueue[Future[Piece]] = SimpleQueue()
+    pending: set[Future[Piece]] = set()
+    try:
+        while True:
+            # One at a time, so that results are recorded while tasks are still being handed out.
+            if finished.empty() and len(pending) < _IN_FLIGHT and (batch := next(batches, None)):
+                future = executor.submit(_run_batch, experiment, batch, threads)
+                pending.add(future)
+                future.add_done_callback(finished.put)
+            elif pending:
+                future = finished.get()
+                pending.remove(future)
+                yield future.result()
+            else:
+                return
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _as_law(law: Any) -> Law:
+    if isinstance(law, Law):
+        return law
+    if isinstance(law, type) or not callable(law):
+        raise TypeError(
+            f"law must be a law such as laws.Normal(), or a function sampler(n, rng), not {law!r}"
+        )
+    return Custom(law)
+
+
+def _check_count(value: Any, name: str, least: int, most: float = np.inf) -> int:
+    is_whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
+    if not is_whole or isinstance(value, bool) or not least <= value <= most:
+        limits = f"at least {least}" if most == np.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be a whole number, {limits}, not {value!r}")
+    return int(value)
+
+
+def _check_sizes(sizes: Any) -> list[int]:
+    given = islice(sizes if np.iterable(sizes) else [sizes], MAX_SIZES + 1)
+    checked = [_check_count(n, "each of sizes", 2, MAX_ROWS) for n in given]
+    if not 1 <= len(checked) <= MAX_SIZES or len(set(checked)) < len(checked):
+        raise ValueError(f"sizes must hold from 1 to {MAX_SIZES:,} sizes, all different")
+    return checked
+
+
+def _check_memory(experiment: Experiment, sizes: list[int], replications: int, threads: int) -> None:
+    """Results take three doubles each, and as much again for one size while it is summarised."""
+    rows = max(n * (threads if n <= STREAM_ROWS else min(threads, 1)) for n in sizes)
+    needed = 24 * replications * (len(sizes) + 1) + 8 * rows * (
+        experiment.copies * (experiment.columns + 1) + 8
+    )
+    if needed > (limit := _memory_limit()):
+        raise MemoryError(
+            f"the study needs about {needed // 10**9:,} GB of memory and there is {limit / 1e9:.1f} GB; "
+            "use fewer replications, or fewer or smaller sizes"
+        )
+
+
+def _memory_limit() -> float:
+    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else np.inf
+    try:
+        return min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))  # a container's share
+    except (OSError, ValueError):
+        return limit

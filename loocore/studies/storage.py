@@ -1,0 +1,141 @@
+"""Saved studies: an .npz without pickle. docs/studies.md specifies it, and every release reads version 1."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from loocore import laws
+from loocore.studies.experiment import RISKS, Experiment
+from loocore.studies.forms import FORMS
+from loocore.types import Floats
+
+FORMAT = "loocore study"
+VERSION = 1
+
+Settings = dict[str, Any]
+
+_LAWS = (laws.Normal, laws.Uniform, laws.SineOfUniform, laws.GaussianLinear, laws.NoisySine)
+_BUILT_IN = {kind.__name__: kind for kind in (*FORMS, *_LAWS)}
+
+
+class Stored(NamedTuple):
+    settings: Settings
+    estimates: Floats
+    risks: Floats
+
+
+def settings_of(experiment: Experiment, sizes: list[int], replications: int) -> Settings:
+    return {
+        "model": _describe(experiment.model),
+        "law": _describe(experiment.law),
+        "loss": _describe(experiment.loss) if callable(experiment.loss) else experiment.scoring.name,
+        "risk": experiment.risk,
+        "seed": str(experiment.seed),  # too long for the JSON numbers of most languages
+        "sizes": sizes,
+        "replications": replications,
+    }
+
+
+def experiment_of(settings: Settings) -> Experiment | None:
+    """None if the study used a function or class of the user's, which a file does not hold."""
+    try:
+        model, law, loss = (_rebuild(settings[name]) for name in ("model", "law", "loss"))
+    except KeyError:
+        return None
+    return Experiment(model, law, loss, settings["risk"], int(settings["seed"]))
+
+
+def label(description: Any, style: str = "") -> str:
+    """A setting as one would type it, with floats in the format `style`."""
+    if isinstance(description, float):
+        return format(description, style)
+    if not isinstance(description, dict):
+        return str(description)
+    if "parameters" not in description:
+        return description["name"]
+    given = (f"{name}={label(value, style)}" for name, value in description["parameters"].items())
+    return f"{description['name']}({', '.join(given)})"
+
+
+def _describe(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple):
+        return [_describe(item) for item in value]
+    if callable(value) or not dataclasses.is_dataclass(value):
+        return {"name": getattr(value, "__name__", type(value).__name__)}
+    parameters = {field.name: _describe(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return {"name": type(value).__name__, "parameters": parameters}
+
+
+def _rebuild(description: Any) -> Any:
+    if not isinstance(description, dict):
+        return description
+    parameters = {name: _rebuild(value) for name, value in description["parameters"].items()}
+    return _BUILT_IN[description["name"]](**parameters)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and on disk, or else leaves no trace."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: Path, stored: Stored) -> None:
+    with replacing(path) as file:
+        np.savez(
+            file,
+            format=FORMAT,
+            version=VERSION,
+            settings=json.dumps(stored.settings),
+            estimates=stored.estimates,
+            risks=stored.risks,
+        )
+
+
+def read(path: Path) -> Stored:
+    with path.open("rb") as file:
+        try:
+            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            if archive["format"].item() != FORMAT:
+                raise ValueError("it has another format")
+            if (version := int(archive["version"].item())) <= VERSION:
+                return _checked(
+                    json.loads(archive["settings"].item()), archive["estimates"], archive["risks"]
+                )
+        except MemoryError:
+            raise
+        except Exception as error:  # zipfile, zlib, NumPy and json each have their own
+            raise ValueError(f"{path} is damaged, or is not a saved study: {error}") from None
+    raise ValueError(
+        f"{path} has version {version} of the format and this loocore reads up to {VERSION}; upgrade"
+    )
+
+
+def _checked(settings: Settings, estimates: Floats, risks: Floats) -> Stored:
+    sizes, shape = settings["sizes"], (len(settings["sizes"]), settings["replications"])
+    for values in (estimates, risks):
+        if (
+            values.shape != shape
+            or values.dtype.kind != "f"
+            or not (values.size and np.isfinite(values).all())
+        ):
+            raise ValueError(f"its results are not finite arrays of shape {shape}")
+    if not all(isinstance(n, int) and n >= 2 for n in sizes) or settings["risk"] not in RISKS:
+        raise ValueError("its settings are out of range")
+    _ = int(settings["seed"]), [label(settings[name]) for name in ("model", "law", "loss")]
+    return Stored(settings, estimates.astype(np.float64, copy=False), risks.astype(np.float64, copy=False))

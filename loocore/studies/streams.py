@@ -1,0 +1,121 @@
+"""The data of each replication, which depend only on the seed, the law, n and the replication's number."""
+
+from __future__ import annotations  # naming numpy.random would import it
+
+import numbers
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loocore import laws, native
+from loocore.types import Floats, Seed
+
+STREAM_ROWS = 1 << 18  # as in pyx/studies/sampling.pxi: seeding a stream costs 1% of using this much of it
+MAX_BLOCK = 1024
+TEST_SETS = 10  # a Monte Carlo risk averages this many fresh samples of size n
+
+NORMAL, UNIFORM, SINE_OF_UNIFORM, GAUSSIAN_LINEAR, NOISY_SINE = range(5)  # as in pyx/studies/sampling.pxi
+
+Pair = tuple[Floats, Floats | None]
+
+
+class Recipe(NamedTuple):
+    """A built-in law as the kernels draw it. For regression, `location` and `scale` are the noise's."""
+
+    kind: int
+    location: float = 0.0
+    scale: float = 1.0
+    frequency: float = 0.0
+    slope: Floats | None = None
+
+    @property
+    def columns(self) -> int:
+        return 1 if self.slope is None else len(self.slope)
+
+
+_RECIPES: dict[type, Callable[[Any], Recipe]] = {
+    laws.Normal: lambda law: Recipe(NORMAL, law.mean, law.sd),
+    laws.Uniform: lambda law: Recipe(UNIFORM, law.low, law.high - law.low),
+    laws.SineOfUniform: lambda law: Recipe(SINE_OF_UNIFORM, frequency=law.frequency),
+    laws.GaussianLinear: lambda law: Recipe(
+        GAUSSIAN_LINEAR, law.intercept, law.noise, slope=np.array(law.slope, ndmin=1)
+    ),
+    laws.NoisySine: lambda law: Recipe(NOISY_SINE, 0.0, law.noise, law.frequency),
+}
+
+
+def as_seed(rng: Seed) -> int:
+    """One integer that stands for `rng`, so that a study can record it."""
+    if isinstance(rng, numbers.Integral):
+        if int(rng) < 0:
+            raise ValueError(f"rng must not be negative, but it is {rng}")
+        return int(rng)
+    return int.from_bytes(np.random.default_rng(rng).bytes(16), "little")
+
+
+@dataclass(frozen=True)
+class Streams:
+    """The training samples of size n, or with `testing` the fresh ones that score each fit.
+
+    Replications of a built-in law share a stream in blocks, and a large sample has one for each
+    STREAM_ROWS rows. A user's sampler takes an unknown number of words, so it gets a stream each time.
+    """
+
+    law: laws.Law
+    seed: int
+    n: int
+    testing: bool = False
+
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        return _RECIPES[type(self.law)](self.law) if type(self.law) in _RECIPES else None
+
+    @property
+    def block(self) -> int:
+        return 1 if self.recipe is None else min(max(STREAM_ROWS // self.n, 1), MAX_BLOCK)
+
+    def generators(self, start: int, stop: int) -> list[np.random.BitGenerator]:
+        """The streams of replications `start` to `stop`, block by block, each at its first needed word."""
+        blocks = range(start // self.block, (stop - 1) // self.block + 1)
+        parts = range(1 if self.recipe is None else -(-self.n // STREAM_ROWS))
+        keys = ((self.n, int(self.testing), block, part) for block in blocks for part in parts)
+        streams: list[np.random.BitGenerator] = [
+            np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=key)) for key in keys
+        ]
+        self._skip(streams[0], start % self.block)
+        return streams
+
+    def samples(self, replications: Iterable[int], threads: int) -> Iterator[Pair]:
+        """`(X, y)` for each of some ascending replications: TEST_SETS of them each, when testing."""
+        last = -1
+        for number in replications:
+            if number // self.block != last // self.block:
+                streams = self.generators(number, number + 1)
+            else:
+                self._skip(streams[0], number - last - 1)
+            last = number
+            for _ in range(self._draws):
+                yield self._draw(streams, threads)
+
+    @property
+    def _draws(self) -> int:
+        return TEST_SETS if self.testing else 1
+
+    def _skip(self, stream: np.random.BitGenerator, replications: int) -> None:
+        if replications and self.recipe is not None:
+            coordinates = self.recipe.columns + (self.recipe.kind >= GAUSSIAN_LINEAR)
+            words = coordinates * (self.n + self.n % 2)
+            stream.random_raw(replications * self._draws * words, output=False)
+
+    def _draw(self, streams: list[np.random.BitGenerator], threads: int) -> Pair:
+        if self.recipe is None:
+            drawn = self.law._draw(self.n, np.random.Generator(streams[0]))
+            return drawn if isinstance(drawn, tuple) else (drawn, None)
+        columns = native.kernels.draw_sample(self.recipe, self.n, streams, threads)
+        if self.recipe.kind < GAUSSIAN_LINEAR:
+            return columns[:, 0], None
+        is_vector = isinstance(getattr(self.law, "slope", None), tuple)
+        return columns[:, :-1] if is_vector else columns[:, 0], columns[:, -1]

@@ -1,0 +1,143 @@
+import os
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import loocore
+from loocore import OLS, Mean, laws, load_study, simulate
+from loocore.studies import experiment
+
+DRAWS = 11  # of each replication: a training sample and ten test sets
+
+
+class Sampler:
+    """Counts its calls, and calls `stop` after `limit` replications."""
+
+    def __init__(self, limit=np.inf, stop=lambda: signal.raise_signal(signal.SIGINT), scale=1.0):
+        self.calls, self.limit, self.stop, self.scale = 0, limit, stop, scale
+
+    def __call__(self, n, rng):
+        self.calls += 1
+        if self.calls > DRAWS * self.limit:
+            self.stop()
+        return self.scale * rng.normal(size=n)
+
+
+def run(sampler, path=None, **change):
+    settings = {"sizes": [10, 20], "replications": 15, "risk": "monte-carlo", "rng": 0, **change}
+    return simulate(Mean(), sampler, checkpoint=path, **settings)
+
+
+def assert_resumes(path, finished, **change):
+    sampler = Sampler()
+    study = run(sampler, path, **change)
+    assert sampler.calls == DRAWS * (30 - finished + 1)  # one is repeated, as a check
+    np.testing.assert_array_equal(study.errors, run(Sampler(), rng=study.seed).errors)
+    np.testing.assert_array_equal(load_study(path).errors, study.errors)
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "study.npz"
+
+
+@pytest.fixture
+def interrupted(path):
+    with pytest.raises(KeyboardInterrupt):
+        run(Sampler(19), path)
+    return path
+
+
+def test_ctrl_c_loses_nothing(interrupted):
+    with pytest.raises(ValueError, match="unfinished"):
+        load_study(interrupted)
+    assert_resumes(interrupted, 19)
+    assert_resumes(interrupted, 30)
+
+
+def test_without_a_seed_the_checkpoints_is_used(path):
+    with pytest.raises(KeyboardInterrupt):
+        run(Sampler(4), path, rng=None)
+    assert_resumes(path, 4, rng=None)
+
+
+def test_kill_9_loses_nothing(path):
+    code = "from test_checkpoint import *; run(Sampler(19, lambda: os.kill(os.getpid(), 9)), sys.argv[1])"
+    folders = os.pathsep.join(
+        str(folder) for folder in (Path(__file__).parent, Path(loocore.__file__).parents[1])
+    )
+    child = subprocess.run([sys.executable, "-c", code, path], env={**os.environ, "PYTHONPATH": folders})
+    assert child.returncode == -signal.SIGKILL
+    assert_resumes(path, 19)
+
+
+@pytest.mark.parametrize(("room", "finished"), [(3 * 44 + 20, 22), (11 * 44, 30)])
+def test_a_full_disk_loses_nothing(interrupted, room, finished):
+    """A record of one replication takes 44 bytes. The second case fails only in the final save."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (interrupted.stat().st_size + room, before[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            run(Sampler(), interrupted)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert_resumes(interrupted, finished)
+
+
+def test_the_compiled_loop_resumes_in_the_middle_of_a_block(path, monkeypatch):
+    def batch_size(self, n, threads):
+        return 300
+
+    def stop_at_900(self, n, start, stop, threads):
+        if start == 900:
+            raise KeyboardInterrupt
+        return original(self, n, start, stop, threads)
+
+    original, arguments = experiment.Experiment.run, (OLS(), laws.GaussianLinear(5), [11, 40], 2500)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(experiment.Experiment, "batch_size", batch_size)
+        patch.setattr(experiment.Experiment, "run", stop_at_900)
+        simulate(*arguments, rng=0, checkpoint=path)
+    resumed = simulate(*arguments, rng=0, checkpoint=path)
+    np.testing.assert_array_equal(resumed.errors, simulate(*arguments, rng=0).errors)
+
+
+@pytest.mark.parametrize("finish", [False, True])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"rng": 1}, "seed 0, not 1"),
+        ({"sizes": [10]}, "sizes"),
+        ({"replications": 16}, "replications 15, not 16"),
+        ({"loss": "absolute"}, "loss squared, not absolute"),
+        ({"sampler": Sampler(scale=2.0)}, "no longer repeats"),
+    ],
+)
+def test_other_settings_are_refused(interrupted, change, message, finish):
+    if finish:
+        run(Sampler(), interrupted)
+    before = interrupted.read_bytes()
+    with pytest.raises(ValueError, match=message):
+        run(**{"sampler": Sampler(), "path": interrupted, **change})
+    assert interrupted.read_bytes() == before
+
+
+def test_a_damaged_checkpoint_is_refused(interrupted):
+    whole = interrupted.read_bytes()
+    for place in range(0, len(whole), 7):
+        for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :]):
+            interrupted.write_bytes(damaged)
+            with pytest.raises(ValueError, match="damaged"):
+                run(Sampler(), interrupted)
+            assert interrupted.read_bytes() == damaged
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        run(Sampler(), tmp_path / "absent" / "study.npz")

@@ -1,0 +1,83 @@
+import json
+
+import numpy as np
+import pytest
+
+from loocore import OLS, KernelRegression, Truncated, laws, load_study, loo, simulate
+
+# Version 1 of the format. Users have such files: never edit this to make a test pass.
+VERSION_1 = {
+    "format": "loocore study",
+    "version": 1,
+    "settings": """{
+        "model": {"name": "OLS", "parameters": {"intercept": true}},
+        "law": {"name": "GaussianLinear", "parameters": {"slope": 5.0, "intercept": 0.0, "noise": 1.0}},
+        "loss": "absolute", "risk": "exact", "seed": "12", "sizes": [10, 20], "replications": 2
+    }""",
+    "estimates": [[0.908930211575, 0.712879754123], [0.860833085342, 0.842153863043]],
+    "risks": [[0.830916742448, 1.095046423815], [0.826682128472, 0.802205140102]],
+}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "study.npz"
+
+
+def test_version_1_opens_and_gives_back_its_samples(path):
+    np.savez(path, **VERSION_1)
+    study = load_study(path)
+    assert (study.sizes.tolist(), study.replications, study.seed) == ([10, 20], 2, 12)
+    np.testing.assert_array_equal(study.errors, np.subtract(VERSION_1["risks"], VERSION_1["estimates"]))
+    assert loo(OLS(), *study.sample(20, 1), loss="absolute").risk == pytest.approx(study.estimates[1, 1])
+
+
+def test_a_new_file_has_the_fields_of_version_1(path):
+    simulate(OLS(), laws.GaussianLinear(5), [10, 20], 2, loss="absolute", rng=12).save(path)
+    with np.load(path, allow_pickle=False) as archive:
+        assert set(archive) == set(VERSION_1)
+        assert json.loads(archive["settings"].item()) == json.loads(VERSION_1["settings"])
+        np.testing.assert_allclose(archive["risks"], VERSION_1["risks"], rtol=1e-9)
+
+
+def test_nested_models_and_vectors_survive(path):
+    model = Truncated(KernelRegression((0.5, 1.0), 0.1), 2.0)
+    study = simulate(model, laws.GaussianLinear([1, 2]), 10, 3, risk="monte-carlo")
+    study.save(path)
+    loaded = load_study(str(path))
+    assert (loaded.settings, repr(loaded)) == (study.settings, repr(study))
+    np.testing.assert_array_equal(loaded.sample(10, 2)[0], study.sample(10, 2)[0])
+
+
+def test_a_users_function_is_recorded_by_name(path):
+    def cubic(y, prediction):
+        return abs(y - prediction) ** 3
+
+    simulate(OLS(), laws.GaussianLinear(5), 10, 3, loss=cubic).save(path)
+    assert "cubic loss" in repr(load_study(path))
+    with pytest.raises(ValueError, match="your own functions"):
+        load_study(path).bounds()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "upgrade"),
+        ({"format": "other"}, "not a saved study"),
+        ({"settings": "{}"}, "damaged"),
+        ({"risks": np.ones((2, 3))}, "shape"),
+        ({"risks": np.full((2, 2), np.nan)}, "finite"),
+        ({"risks": np.full((2, 2), None)}, "pickle"),
+    ],
+)
+def test_other_files_are_refused(path, change, message):
+    np.savez(path, **{**VERSION_1, **change})
+    with pytest.raises(ValueError, match=message):
+        load_study(path)
+
+
+def test_a_changed_number_is_noticed(path):
+    np.savez(path, **VERSION_1)
+    path.write_bytes(path.read_bytes().replace(np.float64(VERSION_1["risks"][0][0]).tobytes(), bytes(8)))
+    with pytest.raises(ValueError, match="damaged"):
+        load_study(path)

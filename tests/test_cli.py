@@ -1,0 +1,80 @@
+import runpy
+import sys
+
+import numpy as np
+import pytest
+
+from loocore import OLS, laws, load_study, simulate
+from loocore.cli import main
+
+SMALL = ["study", "--sizes", "20", "1e2", "--replications", "50"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_three_experiments_give_tables_studies_and_figures(tmp_path, capsys):
+    assert main(SMALL) == 0
+    names = ["density", "ols", "kernel-regression"]
+    expected = {f"{name}.{kind}" for name in names for kind in ("npz", "png")} | {"radii.png"}
+    assert {path.name for path in (tmp_path / "loocore-study").iterdir()} == expected
+    assert capsys.readouterr().out.count("best radius  paper radius") == 3
+
+
+def test_options_reach_the_study_and_a_scheduler(tmp_path, monkeypatch, capsys):
+    from distributed import LocalCluster
+
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    options = [
+        "--experiment",
+        "ols",
+        "--seed",
+        "4",
+        "--risk",
+        "monte-carlo",
+        "--output",
+        "out",
+        "--checkpoint",
+        "--scheduler",
+    ]
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        assert main([*SMALL, *options, cluster.scheduler_address]) == 0
+        assert cluster.scheduler.n_tasks > 0
+    local = simulate(OLS(), laws.GaussianLinear(5), [20, 100], 50, loss="absolute", risk="monte-carlo", rng=4)
+    np.testing.assert_array_equal(load_study("out/ols.npz").errors, local.errors)
+    assert "no figures: matplotlib.pyplot is not installed" in capsys.readouterr().out
+
+
+def test_the_folds_experiment(tmp_path, capsys):
+    assert (
+        main(
+            [
+                "study",
+                "--experiment",
+                "folds",
+                "--sizes",
+                "60",
+                "--replications",
+                "3",
+                "--format",
+                "svg",
+                "--output",
+                ".",
+            ]
+        )
+        == 0
+    )
+    assert "n = 60, 3 data sets" in capsys.readouterr().out
+    assert {path.name for path in tmp_path.iterdir()} == {"folds.txt", "folds.svg"}
+
+
+def test_an_error_is_one_line(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["loocore", "study", "--sizes", "1"])
+    with pytest.raises(SystemExit) as stop:
+        runpy.run_module("loocore", run_name="__main__")
+    assert stop.value.code == 1
+    assert capsys.readouterr().err.startswith("loocore: each of sizes must be")
