@@ -1,6 +1,9 @@
 """Small samples that break careless least squares. Each takes ordinary (X, y) and returns (X, y, weights)."""
 
+import functools
+
 import numpy as np
+from linear_oracle import refits
 
 ROWS = 21
 SAMPLES = {}
@@ -15,6 +18,20 @@ def sample(change):
 
     SAMPLES[change.__name__] = build
     return change
+
+
+def blocks(rows, size):
+    return np.arange(rows) // min(size, rows // 2)
+
+
+@functools.cache
+def refitted(name, fold_size, columns=True, **parameters):
+    """A sample, the options that split it into folds, and its exact held-out values."""
+    X, y, weights = SAMPLES[name]()
+    if parameters.get("intercept") is False and name in ("offsets", "wide"):
+        X, y = X - X[0], y - np.median(y)  # the offset would make the problem itself ill-conditioned
+    X, labels = X if columns else X[:, :0], blocks(len(y), fold_size)
+    return X, y, {"weights": weights, "folds": labels}, refits(X, y, weights, labels, **parameters)
 
 
 def with_row(values, row, value):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loocore import native
-from loocore.leastsquares.design import Design, bands, norms
+from loocore.leastsquares.design import Design, bands, norms, require_finite
 from loocore.leastsquares.formula import Formula
 from loocore.leastsquares.spectrum import Spectrum
 from loocore.losses import SQUARE, HeldOut
@@ -44,6 +44,7 @@ class Deletions:
             source = design.only(self._mask(design, [groups[self._anchor]], True))
         self.design = design._replace(shift=source.shift)
         self.blocks = [self.design._replace(order=rows).condensed(threads) for rows in groups]
+        require_finite(self.core, *self.blocks)
 
     @staticmethod
     def _mask(design: Design, groups: list[Rows], inside: bool) -> NDArray[np.bool_]:

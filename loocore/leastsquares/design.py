@@ -26,9 +26,7 @@ class Design(NamedTuple):
     @classmethod
     def of(cls, X: Floats, y: Floats | None, weights: Floats | None, intercept: bool) -> "Design":
         if min(X.shape) > MAX_SIDE:
-            raise ValueError(
-                f"X has shape {X.shape}; a linear model needs at most {MAX_SIDE} rows or columns"
-            )
+            raise ValueError(f"X has shape {X.shape}; linear models need one side to be at most {MAX_SIDE}")
         return cls(X, y, weights, intercept, native.kernels.design_shift(X, y, weights, intercept))
 
     @property
@@ -82,11 +80,11 @@ class Design(NamedTuple):
         return np.column_stack([factor, np.full(len(factor), np.sqrt(heaviest))])
 
     def _counted_rows(self) -> NDArray[np.intp]:
-        rows = self.order
-        if rows is None:  # no kernel will see the rows of zero weight
-            require_finite(self.X, self.responses)
-            rows = np.arange(len(self.X))
-        return rows[self.row_weights(rows) > 0]
+        rows = np.arange(len(self.X)) if self.order is None else self.order
+        counted = self.row_weights(rows) > 0
+        if not counted.all():  # nothing else will look at the others
+            require_finite(self.X[rows[~counted]], self.responses[rows[~counted]])
+        return rows[counted]
 
     def new_outputs(self) -> HeldOut:
         assert self.y is not None

@@ -71,8 +71,6 @@ class Validation:
     def every_deletion(self) -> Deletions:
         """Of each fold, or of each row. Rows of no weight share the full fit, and so go last as one."""
         design = self.design
-        if design.is_wide:
-            require_finite(design.X, design.responses)
         if self.folds is not None or design.weights is None:
             return self.deletions(list(range(self.count)))
         idle = np.flatnonzero(design.weights == 0)

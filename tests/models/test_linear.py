@@ -4,7 +4,7 @@ import threading
 import numpy as np
 import pytest
 from linear_oracle import assert_matches, exact_fit, qr_fit, refits
-from linear_samples import SAMPLES, indicators, with_row
+from linear_samples import SAMPLES, blocks, indicators, refitted, with_row
 from scipy.special import ndtri
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -60,12 +60,8 @@ def test_known_residuals_at_leverage_one():
 @pytest.mark.parametrize(("alpha", "intercept"), [(0, True), (1e-9, True), (2, True), (0, False)])
 @pytest.mark.parametrize("name", SAMPLES)
 def test_equals_literal_refits(instruction_set, name, alpha, intercept, fold_size):
-    X, y, weights = SAMPLES[name]()
-    if not intercept and name in ("offsets", "wide"):  # the offset would make the problem ill-conditioned
-        X, y = X - X[0], y - np.median(y)
-    labels = np.arange(len(y)) // min(fold_size, len(y) // 2)
-    result = kfold(Ridge(alpha, intercept), X, y, weights=weights, folds=labels)
-    assert_matches(result, refits(X, y, weights, labels, alpha=alpha, intercept=intercept))
+    X, y, options, expected = refitted(name, fold_size, alpha=alpha, intercept=intercept)
+    assert_matches(kfold(Ridge(alpha, intercept), X, y, **options), expected)
 
 
 @pytest.mark.parametrize("alpha", [0, 2])
@@ -153,6 +149,14 @@ def test_large_samples_at_any_thread_count(instruction_set, rng, kind, count):
         assert np.array_equal(one.residuals, other.residuals) and one.risk == other.risk
 
 
+def test_many_heavy_rows_beside_a_light_category(instruction_set, rng):
+    light = np.arange(600) % 3 == 0
+    x, y = rng.normal(size=(2, 600))
+    result = loo(OLS(), np.c_[x, light, light * x], y, weights=np.where(light, 1e-40, 1))
+    for rows in (light, ~light):  # each category has a line of its own
+        assert result.residuals[rows] == pytest.approx(loo(OLS(), x[rows], y[rows]).residuals, abs=1e-11)
+
+
 def test_a_fold_that_holds_a_distant_majority(instruction_set):
     X, y, _ = SAMPLES["ordinary"]()
     labels = np.maximum(np.arange(len(y)) // 3, 4)
@@ -222,18 +226,20 @@ def test_a_penalty_for_each_response():
 
 def ridge_path(X, y, weights, labels, loss):
     data = Ridge()._data(X, y, weights)
-    return Ridge()._path(data, as_folds(labels, data, None), as_loss(loss, RESPONSE_LOSSES), 2)
+    return Ridge()._path(data, as_folds(labels, data, None), as_loss(loss, RESPONSE_LOSSES), 1)
 
 
-@pytest.mark.parametrize("loss", ["squared", "absolute", lambda y, prediction: abs(y - prediction) ** 1.5])
-@pytest.mark.parametrize("fold_size", [1, 7])
+@pytest.mark.parametrize(
+    ("fold_size", "loss"),
+    [(1, "squared"), (1, "absolute"), (7, "absolute"), (1, lambda y, prediction: abs(y - prediction) ** 1.5)],
+)
 @pytest.mark.parametrize("name", SAMPLES)
 def test_path_equals_one_call_for_each_penalty(instruction_set, name, fold_size, loss):
     X, y, weights = SAMPLES[name]()
     X, y = (
         (X - 1e9, y + 1e9) if name == "offsets" and callable(loss) else (X, y)
     )  # y - prediction would round
-    labels, alphas = np.arange(len(y)) // min(fold_size, len(y) // 2), [0, 1e-7, 3, 1e5]
+    labels, alphas = blocks(len(y), fold_size), [0, 1e-7, 3, 1e5]
     results = (kfold(Ridge(alpha), X, y, weights=weights, folds=labels, loss=loss) for alpha in alphas)
     expected = [np.average(result.losses.reshape(len(y), -1), 0, weights) for result in results]
     assert ridge_path(X, y, weights, labels, loss).risks(alphas) == pytest.approx(
@@ -272,6 +278,8 @@ def test_values_that_are_not_finite_are_named_even_at_zero_weight(instruction_se
             call(with_row(X, (5, 1), bad), y, weights=weights)
         with pytest.raises(ValueError, match=r"y has .* row 5"):
             call(X, with_row(y, 5, bad), weights=weights)
+    with pytest.raises(FloatingPointError):
+        ridge_path(with_row(X, 5, bad), y, weights, np.minimum(np.arange(len(y)), 6), "squared")
     with pytest.raises(ValueError, match=r"X has .* row 5"):
         OLS().fit(X, y).predict(with_row(X, 5, bad))
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from linear_oracle import assert_matches, refits
-from linear_samples import SAMPLES
+from linear_oracle import assert_matches
+from linear_samples import SAMPLES, refitted
 
 from loocore import Mean, kfold, loo
 
@@ -9,10 +9,8 @@ from loocore import Mean, kfold, loo
 @pytest.mark.parametrize("fold_size", [1, 2, 7])
 @pytest.mark.parametrize("name", SAMPLES)
 def test_equals_literal_refits(instruction_set, name, fold_size):
-    _, x, weights = SAMPLES[name]()
-    labels = np.arange(len(x)) // min(fold_size, len(x) // 2)
-    result = kfold(Mean(), x, weights=weights, folds=labels)
-    assert_matches(result, refits(np.zeros(len(x)), x, weights, labels), 1e-12)
+    _, x, options, expected = refitted(name, fold_size, columns=False)
+    assert_matches(kfold(Mean(), x, **options), expected, 1e-12)
 
 
 def test_one_huge_value_among_many(instruction_set, rng):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from linear_oracle import assert_matches, exact_fit, refits
-from linear_samples import SAMPLES, with_row
+from linear_oracle import assert_matches, exact_fit
+from linear_samples import SAMPLES, refitted, with_row
 
 from loocore import StabilizedOLS, kfold, loo
 
@@ -9,10 +9,8 @@ from loocore import StabilizedOLS, kfold, loo
 @pytest.mark.parametrize("fold_size", [1, 2, 8])
 @pytest.mark.parametrize("name", SAMPLES)
 def test_equals_literal_refits(instruction_set, name, fold_size):
-    X, y, weights = SAMPLES[name]()
-    labels = np.arange(len(y)) // min(fold_size, len(y) // 2)
-    result = kfold(StabilizedOLS(1.5, 0.1), X, y, weights=weights, folds=labels)
-    assert_matches(result, refits(X, y, weights, labels, clip=1.5, stabilizer=0.1))
+    X, y, options, expected = refitted(name, fold_size, clip=1.5, stabilizer=0.1)
+    assert_matches(kfold(StabilizedOLS(1.5, 0.1), X, y, **options), expected)
 
 
 @pytest.mark.parametrize("name", ["ordinary", "several_responses_and_weights", "huge_response", "wide"])

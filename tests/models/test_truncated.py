@@ -5,7 +5,7 @@ import pytest
 from linear_oracle import assert_matches, refits
 from linear_samples import SAMPLES, with_row
 
-from loocore import OLS, Mean, Ridge, Truncated, kfold, loo
+from loocore import OLS, KernelDensity, Mean, Ridge, Truncated, kfold, loo
 
 
 @pytest.mark.parametrize("fold_size", [1, 7])
@@ -26,6 +26,13 @@ def test_the_mean_is_scored_against_the_raw_value():
 def test_predicts_at_the_clipped_point():
     fitted = Truncated(OLS(), 2).fit([-1, 0, 1, 50], [-1, 0, 1, 9])
     assert pickle.loads(pickle.dumps(fitted)).predict([0.5, -30]) == pytest.approx([0.5, -2])
+
+
+def test_a_density_is_evaluated_at_the_clipped_point():
+    model, normal = Truncated(KernelDensity(1), 1), np.exp(-np.array([0, 0.5])) / np.sqrt(2 * np.pi)
+    expected = [normal[1], normal.mean(), normal.mean()]
+    assert loo(model, [0, 5, 9], loss="log").predictions == pytest.approx(expected)
+    assert model.fit([0, 5]).predict([30]) == pytest.approx(normal.mean())
 
 
 def test_clipping_hides_no_infinity():
