@@ -48,58 +48,72 @@ cdef inline double mean_of(Team* team, const double* values, Py_ssize_t count, S
     return average(team, dense(values, count, 1), dense(NULL, 0, 0), score)
 
 
-cdef double true_score(
-    Team* team, const Replications* job, const Sample* sample, Sample* test, const double* fit, double* values
+cdef double test_score(
+    Team* team, const Replications* job, const Sample* sample, const Sample* test, const double* fit, double* values
 ) noexcept nogil:
-    """The mean score of the full fit under the law. `values` is scratch."""
+    """The mean score of fresh samples, as many at a time as `test` has room for."""
     cdef const double* truth = response_of(&job.learner, test)
+    cdef Py_ssize_t start, rows = test.x.rows, rounds = TEST_SET_COUNT * job.rows // rows
+    cdef Sample part = test[0]
     cdef double total = 0
-    cdef Py_ssize_t i
-    if job.kind == AT_NODES:
-        predict_at(team, &job.learner, sample, fit, job.nodes.points, values)
-        return sum_over_nodes(job, values)
-    if job.kind == OVER_SAMPLE:
-        for i from 0 <= i < job.rows by LANES:
-            store(values + i, look_up(&job.table, load(sample.x.data + i)))
-        return mean_of(team, values, job.rows, PLAIN)
-    for _ in range(TEST_SET_COUNT if job.kind == TEST_SETS else 0):
-        draw(team, test)
+    for _ in range(rounds):
+        for start from 0 <= start < rows by job.rows:
+            part.x, part.y = row_range(test.x, start, job.rows), row_range(test.y, start, job.rows)
+            draw(team, &part)
         if job.learner.level < INFINITY and job.learner.kind != MEAN:  # whose x is the response
             truncate_to(job.learner.level, test.x, test.x)
         predict_at(team, &job.learner, sample, fit, test.x, values)
         if truth != NULL:
-            subtract_from(truth, values, job.rows)
-        total += mean_of(team, values, job.rows, job.score)
-    return total / <double>TEST_SET_COUNT
+            subtract_from(truth, values, rows)
+        total += mean_of(team, values, rows, job.score)
+    return total / rounds
+
+
+cdef double exact_score(Team* team, const Replications* job, const Sample* sample, const Outcome* out) noexcept nogil:
+    cdef Py_ssize_t i
+    if job.kind != OVER_SAMPLE:
+        return sum_over_nodes(job, out.at_nodes)
+    for i from 0 <= i < job.rows by LANES:
+        store(out.held + i, look_up(&job.table, load(sample.x.data + i)))
+    return mean_of(team, out.held, job.rows, PLAIN)
+
+
+cdef inline Sample new_sample(Team* team, const Recipe* recipe, bitgen_t** streams, Py_ssize_t rows) noexcept nogil:
+    return sample_in(doubles(team, padded_rows(rows) * coordinates(recipe)), recipe, streams, rows)
 
 
 cdef void replicate_block(Team* team, const Replications* job, Py_ssize_t block) noexcept nogil:
     cdef void** mark = team.newest
-    cdef Py_ssize_t number, first = block * job.block - job.skipped
-    cdef Py_ssize_t size = padded_rows(job.rows) * coordinates(&job.recipe)
-    cdef Py_ssize_t stream = block * ceil_div(job.rows, STREAM_ROWS)
-    cdef Sample sample = sample_in(doubles(team, size), &job.recipe, job.streams + stream, job.rows)
+    cdef Py_ssize_t number, n = job.rows, first = block * job.block - job.skipped
+    cdef Py_ssize_t stream = block * ceil_div(n, STREAM_ROWS)
+    cdef Sample sample = new_sample(team, &job.recipe, job.streams + stream, n)
     cdef Sample training = sample, test = sample
     cdef bint trusted, truncates = job.learner.level < INFINITY
-    cdef double* values = zeros(team, max(2 * padded_rows(job.rows), padded_rows(job.nodes.points.rows)))
-    cdef double* fit
-    cdef double offset
+    cdef double score
     if truncates:
-        training = sample_in(doubles(team, size), &job.recipe, NULL, job.rows)
+        training = new_sample(team, &job.recipe, NULL, n)
     if job.kind == TEST_SETS:
-        test = sample_in(doubles(team, size), &job.recipe, job.test_streams + stream, job.rows)
+        number = TEST_SET_COUNT if TEST_SET_COUNT * n * job.recipe.columns <= STREAM_ROWS else 1
+        test = new_sample(team, &job.recipe, job.test_streams + stream, number * n)
+    cdef Outcome out = Outcome(
+        zeros(team, padded_rows(n) + padded_rows(test.x.rows)), NULL, 0.0,
+        job.nodes.points, zeros(team, padded_rows(job.nodes.points.rows)),
+    )
     for number in range(max(first, 0), min(first + job.block, job.count)):
         if poll(team):
             break
         draw(team, &sample)
-        fit = entry(&job.coefficients, number, 0)
+        out.fit = entry(&job.coefficients, number, 0)
         if truncates:
-            trusted = truncated_leave_one_out(team, &job.learner, &sample, &training, values, fit)
+            trusted = learn_truncated(team, &job.learner, &sample, &training, &out)
         else:
-            trusted = leave_one_out(team, &job.learner, &sample, values, fit)
-        offset = fit[0] if job.learner.integrates else 0
-        job.estimates[number] = offset + job.factor * mean_of(team, values, job.rows, job.score) if trusted else NAN
-        job.risks[number] = offset + job.factor * true_score(team, job, &training, &test, fit, values)
+            trusted = learn(team, &job.learner, &sample, &out)
+        job.estimates[number] = out.offset + job.factor * mean_of(team, out.held, n, job.score) if trusted else NAN
+        if job.kind == TEST_SETS:
+            score = test_score(team, job, &training, &test, out.fit, out.held)
+        else:
+            score = exact_score(team, job, &training, &out)
+        job.risks[number] = out.offset + job.factor * score
     release(team, mark)
 
 

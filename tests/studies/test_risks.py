@@ -154,3 +154,14 @@ def test_fits_that_the_loop_does_not_trust_are_redone(law, n, risk):
 def test_a_hopeless_quadrature_is_refused(model, law):
     with pytest.raises(ValueError, match='use risk="monte-carlo"'):
         simulate(model, law, 10, 1)
+
+
+@pytest.mark.parametrize("stabilizer", [1e-30, 1e-6, 0.01])
+@pytest.mark.parametrize("n", [5, 300, 30_000])
+def test_one_grid_for_both_fits_changes_nothing(n, stabilizer, instruction_set):
+    for risk in ("exact", "monte-carlo"):
+        named, given = (
+            simulate(KernelRegression(0.1, stabilizer), SINE, n, 2, loss=loss, risk=risk, rng=6)
+            for loss in ("absolute", lambda y, p: abs(y - p))
+        )
+        np.testing.assert_allclose([named.estimates, named.risks], [given.estimates, given.risks], rtol=1e-10)
