@@ -11,6 +11,7 @@ from loocore.crossval import kfold, loo
 from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Ridge, StabilizedOLS, Truncated
 from loocore.native import show_config
 from loocore.results import Result
+from loocore.selection import Selection, select
 from loocore.stability import choose_folds
 from loocore.studies import Study, load_study, simulate
 
@@ -21,6 +22,7 @@ __all__ = [
     "Mean",
     "Result",
     "Ridge",
+    "Selection",
     "StabilizedOLS",
     "Study",
     "Truncated",
@@ -31,6 +33,7 @@ __all__ = [
     "laws",
     "load_study",
     "loo",
+    "select",
     "show_config",
     "simulate",
     "stability",

@@ -49,6 +49,14 @@ class Loss:
             losses += held.offset
         return losses
 
+    def evaluate(self, y: Floats, predictions: Floats) -> Floats:
+        with np.errstate(over="raise"):
+            return _SCORES[self.score](y - predictions)
+
+    def against(self, y: Floats) -> "FunctionLoss":
+        """This loss, but scoring predictions against `y` whatever response the model was fitted on."""
+        return FunctionLoss(self.name, PLAIN, function=lambda _, predictions: self.evaluate(y, predictions))
+
     def _argument(self, held: HeldOut) -> Floats:
         values = held.residuals if held.log_density is None else held.log_density
         assert values is not None

@@ -69,10 +69,14 @@ def exact_local_line(X, y, point, bandwidth, weights):
     distinct, group = np.unique(X, axis=0, return_inverse=True)
     totals = np.bincount(group.ravel(), weights)
     level = y[np.argmin((((X - point) / bandwidth) ** 2).sum(axis=1))]
-    means = np.column_stack([np.bincount(group.ravel(), weights * column) / totals for column in (y - level).T])
+    means = np.column_stack(
+        [np.bincount(group.ravel(), weights * column) / totals for column in (y - level).T]
+    )
     distances = (((distinct - point) / bandwidth) ** 2).sum(axis=1)
     nearest = np.argsort(distances)
-    nearest = nearest[(np.arange(len(nearest)) < 40) | (distances[nearest] < distances[nearest[:9][-1]] + 160)]
+    nearest = nearest[
+        (np.arange(len(nearest)) < 40) | (distances[nearest] < distances[nearest[:9][-1]] + 160)
+    ]
     scales = [Fraction(h) for h in np.broadcast_to(bandwidth, X.shape[1])]
     rows = [
         [(Fraction(a) - Fraction(b)) / h for a, b, h in zip(distinct[i], point, scales, strict=True)]
@@ -89,7 +93,9 @@ def exact_local_line(X, y, point, bandwidth, weights):
         design = mpmath.matrix([[1, *map(exact, row)] for row in rows])
         k = [totals[i] * mpmath.exp(-exact(exponents[s])) for i, s in zip(nearest, squares, strict=True)]
         ridge = mpmath.diag([0] + [mpmath.mpf(10) ** (70 - mpmath.mp.dps)] * len(point))
-        moments = mpmath.matrix([[weight * value for value in row] for weight, row in zip(k, design.tolist(), strict=True)]).T
+        moments = mpmath.matrix(
+            [[weight * value for value in row] for weight, row in zip(k, design.tolist(), strict=True)]
+        ).T
         solution = (moments * design + ridge) ** -1 * (moments * mpmath.matrix(means[nearest].tolist()))
         return level + np.array([float(solution[0, c]) for c in range(y.shape[1])])
 

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from loocore import native
 from loocore.folds import Folds
 from loocore.inputs import Data, as_data, as_matrix
 from loocore.losses import RESPONSE_LOSSES, HeldOut, Loss
+from loocore.tuning import Curve, Search
 from loocore.types import Floats
 
 
@@ -42,6 +44,7 @@ class Model(ABC):
 
     _losses: ClassVar[dict[str, Loss]] = RESPONSE_LOSSES
     _takes_y: ClassVar[bool] = True
+    _tunable: ClassVar[str | None] = None  # the field that `select` can choose
 
     def fit(
         self,
@@ -73,6 +76,23 @@ class Model(ABC):
     @abstractmethod
     def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
         """Each row's values under the fit without its fold, or without the row alone. Raises as `_fit`."""
+
+    def _free_parameter(self) -> str:
+        name = type(self).__name__
+        if self._tunable is None:
+            raise TypeError(f"{name} has no parameter to select; use compare to choose between models")
+        if getattr(self, self._tunable) is not None:
+            raise ValueError(
+                f"select chooses the parameter left as None, but {self!r} has its {self._tunable}"
+            )
+        return self._tunable
+
+    def _with_value(self, value: Any) -> "Model":
+        return replace(self, **{self._free_parameter(): value})  # type: ignore[type-var]
+
+    def _tune(self, search: Search) -> list[Curve]:
+        """The criterion of the free parameter: one curve, or one for each response. Raises as `_fit`."""
+        raise NotImplementedError
 
 
 def check_model(model: object) -> None:

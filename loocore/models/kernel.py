@@ -1,5 +1,6 @@
 """Gaussian kernel density and kernel regression."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -10,9 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from loocore import native
 from loocore.folds import Folds
 from loocore.inputs import Data, check_number
+from loocore.leastsquares.blas import serial_algebra
 from loocore.losses import DENSITY_LOSSES, HeldOut, Loss
 from loocore.models.base import Fitted, Model
 from loocore.progress import Progress
+from loocore.tuning import Curve, Search, tune_bandwidth
 from loocore.types import Floats
 
 MAX_LOCAL_LINEAR_COLUMNS = 100
@@ -23,12 +26,24 @@ _BANDWIDTH_LIMIT = 1e290
 class KernelModel(Model):
     bandwidth: float | Sequence[float] | None = None
 
+    _tunable: ClassVar[str] = "bandwidth"
+
     def __post_init__(self) -> None:
         given = self.bandwidth
         if isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0:
             object.__setattr__(self, "bandwidth", tuple(map(_check_bandwidth, given)))  # type: ignore[arg-type]
         elif given is not None:
             object.__setattr__(self, "bandwidth", _check_bandwidth(given))
+
+    def _tune(self, search: Search) -> list[Curve]:
+        def risk_at(bandwidth: float | tuple[float, ...]) -> float:
+            held = self._with_value(bandwidth)._hold_out(
+                search.data, search.folds, search.loss, search.threads
+            )
+            risk = search.loss.risk(held, search.data, search.threads)
+            return risk if math.isfinite(risk) else math.inf
+
+        return tune_bandwidth(risk_at, search)
 
     def _bandwidths(self, columns: int) -> Floats:
         if isinstance(self.bandwidth, float):
@@ -94,33 +109,18 @@ class KernelRegression(KernelModel):
         self, data: Data, targets: Floats | None, folds: Folds | None, threads: int
     ) -> tuple[Floats, Floats | None]:
         assert data.y is not None
-        X, targets, bandwidths = self._coordinates(data, targets)
+        X, bandwidths = data.X, self._bandwidths(data.X.shape[1])
+        if self.degree and X.shape[1] > 1:
+            if X.shape[1] > MAX_LOCAL_LINEAR_COLUMNS:
+                raise ValueError(
+                    f"degree=1 takes at most {MAX_LOCAL_LINEAR_COLUMNS} columns; X has {X.shape[1]}"
+                )
+            X, targets, bandwidths = _principal_axes(data, targets, bandwidths)
         with Progress("kernel sums") as progress:
             return native.kernels.kernel_regression(
                 X, data.y, data.weights, targets, *_labels(folds), bandwidths,
                 self.stabilizer, self.degree, threads, progress,
             )  # fmt: skip
-
-    def _coordinates(self, data: Data, targets: Floats | None) -> tuple[Floats, Floats | None, Floats]:
-        """Sources, targets and bandwidths. A line is fitted only along directions in which the data vary."""
-        X, bandwidths = data.X, self._bandwidths(data.X.shape[1])
-        if not self.degree or X.shape[1] == 1:
-            return X, targets, bandwidths
-        if X.shape[1] > MAX_LOCAL_LINEAR_COLUMNS:
-            raise ValueError(f"degree=1 takes at most {MAX_LOCAL_LINEAR_COLUMNS} columns; X has {X.shape[1]}")
-        training = X if data.weights is None or data.weights.all() else X[data.weights > 0]
-        with np.errstate(over="raise", invalid="raise"):
-            if _rank(training[:: max(len(training) // (16 * X.shape[1]), 1)], 1e-6) == X.shape[1]:
-                return X, targets, bandwidths
-            rank = _rank(training, 1e-13)
-            if rank == X.shape[1]:
-                return X, targets, bandwidths
-            origin, rank = training[0], max(rank, 1)
-            axes = np.linalg.svd((training - origin) / bandwidths, full_matrices=False)[2][:rank] / bandwidths
-            rotated = [
-                None if rows is None else np.einsum("ij,kj", rows - origin, axes) for rows in (X, targets)
-            ]
-        return rotated[0], rotated[1], np.ones(rank)  # type: ignore[return-value]
 
 
 class FittedDensity(Fitted):
@@ -173,11 +173,35 @@ def _snapshot(data: Data) -> Data:
     return Data(X, y, weights)
 
 
-def _rank(rows: Floats, cut: float) -> int:
-    """The dimension of the rows' affine span, judged on columns of equal size."""
-    differences = rows - rows[0]
-    sizes = np.abs(differences).max(axis=0)
+def _principal_axes(
+    data: Data, targets: Floats | None, bandwidths: Floats
+) -> tuple[Floats, Floats | None, Floats]:
+    """Sources, targets and bandwidths, rotated if the columns are nearly collinear, less any flat direction.
+
+    That changes no kernel weight, and spares each row the slow solver for ill-conditioned neighbours.
+    """
+    unchanged = data.X, targets, bandwidths
+    training = data.X if data.weights is None or data.weights.all() else data.X[data.weights > 0]
+    with np.errstate(over="raise", invalid="raise"), serial_algebra():
+        sample = training[:: max(len(training) // (16 * len(bandwidths)), 1)]
+        if _relative_spreads(sample - sample[0]).min() > 0.03:
+            return unchanged
+        scaled = (training - training[0]) / bandwidths
+        if np.abs(scaled).max() > 1e4:  # rotating would round away too much
+            return unchanged
+        rank = max(int((_relative_spreads(scaled) > 1e-13).sum()), 1)
+        axes = np.linalg.svd(scaled, full_matrices=False)[2][:rank] / bandwidths
+
+        def rotate(rows: Floats) -> Floats:
+            return np.einsum("ij,kj", rows - training[0], axes)  # unlike BLAS, it keeps ties tied
+
+        return rotate(data.X), None if targets is None else rotate(targets), np.ones(rank)
+
+
+def _relative_spreads(offsets: Floats) -> Floats:
+    """Singular values over the largest, on columns of equal size."""
+    sizes = np.abs(offsets).max(axis=0)
     if not np.isfinite(sizes).all():
         raise FloatingPointError
-    values = np.linalg.svd(differences / np.where(sizes > 0, sizes, 1), compute_uv=False)
-    return int(np.count_nonzero(values > cut * values[0]))
+    values = np.linalg.svd(offsets / np.where(sizes > 0, sizes, 1), compute_uv=False)
+    return values / (values[0] or 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from loocore.inputs import Data, check_number
 from loocore.leastsquares import Design, RidgePath
 from loocore.losses import HeldOut, Loss
 from loocore.models.base import Fitted, Model
+from loocore.tuning import Curve, Search, tune_penalty
 from loocore.types import Floats
 
 
@@ -82,6 +84,8 @@ class Ridge(Model):
     alpha: float | tuple[float, ...] | None = None
     intercept: bool = True
 
+    _tunable: ClassVar[str] = "alpha"
+
     def __post_init__(self) -> None:
         _check_intercept(self)
         alpha = self.alpha
@@ -126,6 +130,9 @@ class Ridge(Model):
         for alpha in set(self.alpha):
             columns = np.flatnonzero(np.equal(self.alpha, alpha))
             yield alpha, columns, replace(data, y=y[:, columns])
+
+    def _tune(self, search: Search) -> list[Curve]:
+        return tune_penalty(self._path(search.data, search.folds, search.loss, search.threads), search)
 
     def _path(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> RidgePath:
         return RidgePath(Design.of(data.X, data.y, data.weights, self.intercept), folds, loss, threads)

@@ -10,6 +10,7 @@ from loocore.folds import Folds
 from loocore.inputs import Data, check_number
 from loocore.losses import HeldOut, Loss
 from loocore.models.base import Fitted, Model, check_model
+from loocore.tuning import Curve, Search
 from loocore.types import Floats
 
 
@@ -69,3 +70,13 @@ class Truncated(Model):
         if data.y is not None and clipped.y is not None and held.residuals is not None:
             held.residuals += data.y - clipped.y
         return held
+
+    def _free_parameter(self) -> str:
+        return self.model._free_parameter()
+
+    def _with_value(self, value: Any) -> Model:
+        return replace(self, model=self.model._with_value(value))
+
+    def _tune(self, search: Search) -> list[Curve]:
+        loss = search.loss if search.data.y is None else search.loss.against(search.data.y)
+        return self.model._tune(replace(search, data=self._clipped(search.data), loss=loss))

@@ -1,0 +1,141 @@
+"""The search for a bandwidth, or one for each column."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy
+
+from loocore.progress import Progress
+from loocore.tuning.autocorrelation import PairTotals
+from loocore.tuning.curve import STEP, Curve, Search, refine, require_variation
+from loocore.tuning.scales import Scales
+from loocore.types import Floats
+
+_MANY_ROWS = 2000  # beyond this the criterion is smooth, and each value costly: scan it more thinly
+_IRRELEVANT = 1e4  # times its range, a bandwidth leaves a column out of the fit
+
+Criterion = Callable[[float | tuple[float, ...]], float]
+
+
+def tune_bandwidth(risk_at: Criterion, search: Search) -> list[Curve]:
+    data, density = search.data, search.data.y is None
+    if search.per_response:
+        raise ValueError("per_response is for Ridge; select a bandwidth for each response in turn")
+    if search.loss.name == "density" and density:
+        raise ValueError('the "density" score is not a loss to minimise; select by "ise" or "log"')
+    require_variation(data.X, "X", data.weights)
+    if search.grid is not None:
+        points = [tuple(point) if search.grid.ndim == 2 else point for point in search.grid.tolist()]
+        return [Curve.through(search.grid, np.array([risk_at(point) for point in points]))]
+    if data.y is not None:
+        require_variation(data.y, "y", data.weights)
+    X = data.X if data.weights is None or data.weights.all() else data.X[data.weights > 0]
+    with np.errstate(over="raise", invalid="raise"):
+        columns = [Scales(column) for column in X.T]
+    if not all(math.isfinite(column.range) for column in columns):
+        raise FloatingPointError
+    if len(columns) > 1:
+        return [_tune_columns(risk_at, columns, density, len(X))]
+    totals = None
+    if density and search.loss.name == "ise" and search.folds is None and len(X) > _MANY_ROWS // 8:
+        totals = PairTotals.of(data, columns[0].range, search.threads)
+    return [_tune_line(risk_at, columns[0], density, len(X), totals)]
+
+
+def _tune_line(
+    risk_at: Criterion, scales: Scales, density: bool, rows: int, totals: PairTotals | None
+) -> Curve:
+    """Scan down from the data's range to their spacing, then sharpen each minimum."""
+    cheap = math.inf if totals is None else totals.least_bandwidth
+
+    def evaluate(bandwidth: float) -> float:
+        return totals.risk(bandwidth) if totals and bandwidth >= cheap else risk_at(bandwidth)
+
+    known: dict[float, float] = {}
+    bandwidth = scales.range * (2 if density else 10)
+    previous, turn = math.inf, bandwidth  # the criterion has been rising since `turn`
+    while True:
+        least = scales.least_bandwidth(density) if scales.is_fine(bandwidth) else 0
+        bandwidth = max(bandwidth, least)
+        risk = known[bandwidth] = evaluate(bandwidth)
+        turn, previous = bandwidth if risk < previous else turn, risk
+        risen = math.log(turn / bandwidth, STEP)
+        steps = 1 if rows <= _MANY_ROWS or bandwidth / STEP >= cheap else 3 if risen < 5 else 5
+        if bandwidth == least:
+            break
+        # Once the variance term has taken over, nothing finer can win.
+        if steps > 1 and risen >= 5 and (bandwidth >= cheap or (least and bandwidth < 16 * scales.usual_gap)):
+            break
+        bandwidth /= STEP**steps
+    return Curve.through(*refine(evaluate, known, 0 if turn > cheap else rows), interior=density)
+
+
+def _tune_columns(risk_at: Criterion, columns: list[Scales], density: bool, rows: int) -> Curve:
+    """Scan all bandwidths together, free them from the best point, and scan again through the result."""
+    for place, column in enumerate(columns):
+        if density and column.range == 0:
+            raise ValueError(f"X is constant in column {place}, so its density has no best bandwidth")
+    spreads, ranges, least = np.array(
+        [(c.spread, c.range, c.least_bandwidth(density)) if c.range else (1, 1, 1) for c in columns]
+    ).T
+    most = ranges * (2 if density else _IRRELEVANT)
+    known: dict[tuple[float, ...], float] = {}
+
+    with Progress("bandwidths") as progress:
+
+        def evaluate(bandwidths: Floats) -> float:
+            point = tuple(np.clip(bandwidths, least, most).tolist())
+            if point not in known:
+                known[point] = risk_at(point)
+                progress(len(known) / (len(known) + 20 * len(columns)))
+            return known[point]
+
+        def scan(direction: Floats, top: float, reach: float) -> Curve:
+            points, risks = [], []
+            for steps in range(-2 * math.ceil(math.log(top, STEP) / 2), 6000, 2):
+                points.append(np.clip(direction / STEP**steps, least, most))
+                risks.append(evaluate(points[-1]))
+                past_best = len(risks) - 1 - np.argmin(risks)
+                if (points[-1] == least).all() or (STEP**-steps < reach and past_best >= 3):
+                    break
+            return Curve.through(np.array(points[::-1]), np.array(risks[::-1]), interior=density)
+
+        best = scan(spreads, (ranges / spreads).max(), 0.3 * rows ** (-1 / len(columns))).best
+        for _ in range(4):
+            best = _descend(evaluate, best, np.minimum(best, ranges), least, most)
+            # Descent cannot see past a ridge, so also try each column much narrower, and left out.
+            trials = [
+                np.where(np.arange(len(best)) == a, h, best) for a, h in _jumps(best, spreads, most, density)
+            ]
+            trial = min(trials, key=evaluate, default=best)
+            if evaluate(trial) > evaluate(best) - 1e-7 * abs(evaluate(best)):
+                break
+            best = trial
+        curve = scan(best, 4, 1)
+    at_limit = (curve.best <= least * 1.001) | (curve.best >= 0.999 * np.minimum(most, 100 * ranges))
+    return Curve(curve.grid, curve.risks, curve.minima, curve.at_edge or bool(at_limit.any()))
+
+
+def _jumps(best: Floats, spreads: Floats, most: Floats, density: bool) -> list[tuple[int, float]]:
+    """For densities a narrower column is left to descent, as ties make any narrow enough one win."""
+    options = [] if density else [most, np.minimum(best, spreads) / 4, spreads]
+    return [(column, float(h)) for option in options for column, h in enumerate(option)]
+
+
+def _descend(
+    evaluate: Callable[[Floats], float], start: Floats, unit: Floats, least: Floats, most: Floats
+) -> Floats:
+    """Quasi-Newton steps in 1 / bandwidth, in which leaving a column out is a near point, not a far one."""
+    level = evaluate(start)
+    swing = abs(evaluate(start * 1.5) + evaluate(start / 1.5) - 2 * level) or 1.0
+    options: Any = {"eps": 1e-6, "ftol": 1e-9, "gtol": 1e-5, "maxiter": 200}
+    found = scipy.optimize.minimize(
+        lambda u: min((evaluate(unit / u) - level) / swing, 1e100),
+        unit / start,
+        method="L-BFGS-B",
+        bounds=scipy.optimize.Bounds(unit / most, unit / least),
+        options=options,
+    )
+    return np.clip(unit / found.x, least, most) if found.fun < 0 else start
