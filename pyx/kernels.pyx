@@ -26,14 +26,14 @@ include "risk.pxi"
 include "folds.pxi"
 
 # Least squares
-include "design.pxi"
-include "products.pxi"
-include "gram.pxi"
-include "householder.pxi"
-include "leverage.pxi"
-include "stabilized.pxi"
-include "downdate.pxi"
-include "path.pxi"
+include "linear/design.pxi"
+include "linear/products.pxi"
+include "linear/gram.pxi"
+include "linear/householder.pxi"
+include "linear/leverage.pxi"
+include "linear/stabilized.pxi"
+include "linear/downdate.pxi"
+include "linear/path.pxi"
 
 # Gaussian sums
 include "gauss/problem.pxi"
