@@ -7,7 +7,9 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 from loocore import bounds, laws, stability
 from loocore.bounds import bound
+from loocore.comparison import Comparison, compare
 from loocore.crossval import kfold, loo
+from loocore.intervals import IntervalWarning
 from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Ridge, StabilizedOLS, Truncated
 from loocore.native import show_config
 from loocore.results import Result
@@ -17,6 +19,8 @@ from loocore.studies import Study, load_study, simulate
 
 __all__ = [
     "OLS",
+    "Comparison",
+    "IntervalWarning",
     "KernelDensity",
     "KernelRegression",
     "Mean",
@@ -29,6 +33,7 @@ __all__ = [
     "bound",
     "bounds",
     "choose_folds",
+    "compare",
     "kfold",
     "laws",
     "load_study",

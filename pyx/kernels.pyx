@@ -35,6 +35,9 @@ include "linear/stabilized.pxi"
 include "linear/downdate.pxi"
 include "linear/path.pxi"
 
+# Intervals
+include "intervals.pxi"
+
 # Gaussian sums
 include "gauss/problem.pxi"
 include "gauss/finish.pxi"

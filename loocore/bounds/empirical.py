@@ -1,12 +1,12 @@
-"""Our radius for a density estimate that is computed from the data and assumes nothing about their law."""
+"""The data-only radius for a density estimate, from a summary of its held-out values."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.bounds.arguments import count, exponent_of, real
+from loocore.intervals.radius import data_radius
 
 
 def density_radius(n: int, held_out_sd: float, kernel_maximum: float, level: ArrayLike = 0.95) -> Any:
@@ -17,7 +17,4 @@ def density_radius(n: int, held_out_sd: float, kernel_maximum: float, level: Arr
     """
     n, sd = count("n", n), real("held_out_sd", held_out_sd)
     peak, alpha = real("kernel_maximum", kernel_maximum, strict=True), np.exp(-exponent_of(level))
-    y = np.log(4 / (0.6 * alpha))
-    sd_of_f0 = sd + peak * math.sqrt(n) / (2 * (n - 1) * np.sqrt(0.2 * alpha))
-    bernstein = sd_of_f0 * np.sqrt(2 * y / n) + 7 * peak * y / (3 * (n - 1))
-    return bernstein + peak / np.sqrt(0.4 * alpha * n * (n - 1))
+    return data_radius(n, sd, peak, alpha)

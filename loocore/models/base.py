@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from loocore import native
 from loocore.folds import Folds
 from loocore.inputs import Data, as_data, as_matrix
+from loocore.intervals.terms import Effect
 from loocore.losses import RESPONSE_LOSSES, HeldOut, Loss
 from loocore.tuning import Curve, Search
 from loocore.types import Floats
@@ -93,6 +94,10 @@ class Model(ABC):
     def _tune(self, search: Search) -> list[Curve]:
         """The criterion of the free parameter: one curve, or one for each response. Raises as `_fit`."""
         raise NotImplementedError
+
+    def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        """How each row moves the others' leave-one-out fits, for intervals. No weight is zero."""
+        return []
 
 
 def check_model(model: object) -> None:

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from loocore import native
 from loocore.folds import Folds
 from loocore.inputs import Data, check_number
+from loocore.intervals.kernel import Density, LocalFit
+from loocore.intervals.terms import Effect
 from loocore.leastsquares.blas import serial_algebra
 from loocore.losses import DENSITY_LOSSES, HeldOut, Loss
 from loocore.models.base import Fitted, Model
@@ -77,6 +79,10 @@ class KernelDensity(KernelModel):
             )
         return HeldOut(log_density=log_density, offset=integral)
 
+    def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        density = Density(data, self._bandwidths(data.X.shape[1]), held.log_density, loss.name, threads)
+        return [Effect(density, held.log_density)]
+
 
 @dataclass(frozen=True)
 class KernelRegression(KernelModel):
@@ -104,6 +110,10 @@ class KernelRegression(KernelModel):
 
     def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
         return HeldOut(*self._smooth(data, None, folds, threads))
+
+    def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        bandwidths = self._bandwidths(data.X.shape[1])
+        return [Effect(LocalFit(data, bandwidths, self.stabilizer, self.degree, threads), held.residuals)]
 
     def _smooth(
         self, data: Data, targets: Floats | None, folds: Folds | None, threads: int

@@ -9,6 +9,8 @@ import numpy as np
 from loocore import leastsquares, native
 from loocore.folds import Folds
 from loocore.inputs import Data, check_number
+from loocore.intervals.linear import Hat
+from loocore.intervals.terms import Effect
 from loocore.leastsquares import Design, RidgePath
 from loocore.losses import HeldOut, Loss
 from loocore.models.base import Fitted, Model
@@ -68,6 +70,9 @@ class OLS(Model):
     def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
         return leastsquares.hold_out(data.X, data.y, data.weights, self.intercept, 0.0, folds, threads)
 
+    def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        return [Effect(Hat(data, self.intercept, 0.0, threads), held.residuals)]
+
 
 @dataclass(frozen=True)
 class Ridge(Model):
@@ -117,6 +122,15 @@ class Ridge(Model):
             for name, values in fields.items():
                 values.reshape(shape[0], -1)[:, columns] = getattr(held, name).reshape(shape[0], -1)
         return HeldOut(fields["predictions"], fields["residuals"], fields.get("leverage"))
+
+    def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        if isinstance(self.alpha, float):
+            return [Effect(Hat(data, self.intercept, self.alpha, threads), held.residuals)]
+        residuals = np.reshape(np.asarray(held.residuals), (len(data.X), -1))
+        return [
+            Effect(Hat(data, self.intercept, alpha, threads), residuals[:, columns], columns)
+            for alpha, columns, _ in self._by_penalty(data)
+        ]
 
     def _by_penalty(self, data: Data) -> Iterator[tuple[float, np.ndarray, Data]]:
         """Each distinct penalty, the responses that have it, and the data with those alone."""

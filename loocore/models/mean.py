@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from loocore import leastsquares
 from loocore.folds import Folds
 from loocore.inputs import Data
+from loocore.intervals.linear import Hat
+from loocore.intervals.terms import Effect
 from loocore.leastsquares.design import require_finite
 from loocore.losses import HeldOut, Loss
 from loocore.models.base import Fitted, Model
@@ -43,3 +45,6 @@ class Mean(Model):
 
     def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
         return leastsquares.hold_out(data.X[:, :0], data.y, data.weights, True, 0.0, folds, threads)
+
+    def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        return [Effect(Hat(replace(data, X=data.X[:, :0]), True, 0.0, threads), held.residuals)]

@@ -7,10 +7,13 @@ import numpy as np
 from loocore import leastsquares, native
 from loocore.folds import Folds
 from loocore.inputs import Data, check_number
+from loocore.intervals.linear import Hat
+from loocore.intervals.terms import Effect
 from loocore.leastsquares.design import MAX_SIDE, Design
 from loocore.losses import HeldOut, Loss
 from loocore.models.base import Model
 from loocore.models.linear import LinearFit
+from loocore.models.mean import Mean
 from loocore.types import Floats
 
 
@@ -62,6 +65,14 @@ class StabilizedOLS(Model):
         )
         tilt = np.subtract(clipped_mean.residuals, ridge.residuals)  # type: ignore[arg-type]
         return HeldOut(mean.predictions + tilt, mean.residuals - tilt)
+
+    def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        """The fit is ridge regression on the clipped responses, plus the mean of what was clipped off."""
+        excess = Data(data.X, np.asarray(data.y) - self._clipped(data), data.weights)
+        mean = Mean()._hold_out(excess, None, loss, threads)
+        ridge = Hat(data, True, self.stabilizer * float(np.mean(_training_weight(data, None))), threads)
+        residuals = np.asarray(held.residuals) - np.asarray(mean.residuals)
+        return [Effect(ridge, residuals), *Mean()._effects(excess, mean, loss, threads)]
 
 
 def _training_weight(data: Data, folds: Folds | None) -> float | Floats:

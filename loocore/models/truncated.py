@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from loocore.folds import Folds
 from loocore.inputs import Data, check_number
+from loocore.intervals.terms import Effect
 from loocore.losses import HeldOut, Loss
 from loocore.models.base import Fitted, Model, check_model
 from loocore.tuning import Curve, Search
@@ -80,3 +81,9 @@ class Truncated(Model):
     def _tune(self, search: Search) -> list[Curve]:
         loss = search.loss if search.data.y is None else search.loss.against(search.data.y)
         return self.model._tune(replace(search, data=self._clipped(search.data), loss=loss))
+
+    def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        clipped = self._clipped(data)
+        if clipped.y is not None and held.predictions is not None:
+            held = replace(held, residuals=clipped.y - held.predictions)
+        return self.model._effects(clipped, held, loss, threads)

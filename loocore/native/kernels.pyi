@@ -53,6 +53,16 @@ def path_losses(
     spread: object = None,
 ) -> tuple[Floats, list[int]]: ...
 
+# Intervals
+# `first` and `second` are Scored, and `terms` are Term, of loocore.intervals.terms.
+def loss_moments(
+    first: object, second: object, weights: Floats | None, weight_scale: float, centre: float, threads: int
+) -> Floats:
+    """The sums of w, w^2, (w d)^2 and (w d)^3, where d is a row's total score less `centre`."""
+
+def hat_grams(terms: list[object], threads: int) -> tuple[Floats, float, list[int]]:
+    """For one term or two: `Qa' diag(u) Qb` for each one's u, the sum of `ua ub ha hb`, and rows left out."""
+
 # Gaussian sums
 
 def kernel_density(

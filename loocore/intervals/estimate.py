@@ -1,0 +1,95 @@
+"""From held-out losses to an interval and a p-value."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from loocore import native
+from loocore.inputs import check_level
+from loocore.intervals.doubts import IntervalWarning
+from loocore.intervals.terms import Scored
+from loocore.types import Floats
+
+
+class Estimate(NamedTuple):
+    """A mean of dependent, skewed losses."""
+
+    mean: float
+    error: float  # the standard error
+    skew: float
+    freedom: float
+
+    def interval(self, level: float) -> tuple[float, float]:
+        t = -float(scipy.special.stdtrit(self.freedom, (1 - level) / 2))
+        below, above = (self.error * (t + t * t * max(side * self.skew, 0)) for side in (-1, 1))
+        return self.mean - below, self.mean + above
+
+    @property
+    def pvalue(self) -> float:
+        """1 less the level whose interval just reaches 0."""
+        distance = abs(self.mean) / self.error if self.error else math.inf
+        if self.mean == 0 or distance == math.inf:
+            return float(self.mean == 0)
+        stretch = max(-math.copysign(1, self.mean) * self.skew, 0)
+        t = 2 * distance / (1 + math.sqrt(1 + 4 * stretch * distance))
+        return 2 * float(scipy.special.stdtr(self.freedom, -t))
+
+
+def estimate(
+    mean: float,
+    losses: list[Scored],
+    centre: float,
+    unit: float,
+    dependence: float,
+    weights: Floats | None,
+    mean_weight: float,
+    threads: int,
+) -> Estimate:
+    """The `losses` add up, and average `centre`. Those and `dependence` are in units of `unit`."""
+    first, second = [*losses, None][:2]
+    moments = native.kernels.loss_moments(first, second, weights, 1 / mean_weight, centre, threads)
+    if not np.isfinite(moments).all():
+        raise FloatingPointError
+    total, weight_squares, squares, cubes = moments.tolist()
+    freedom = max(total**2 / weight_squares - 1, 1.0)
+    error = unit * math.sqrt(squares * (1 + 1 / freedom) + dependence) / total
+    # Below this the losses are equal but for rounding, and their skew means nothing.
+    return Estimate(mean, error, cubes / squares**1.5 if squares > 1e-28 * total else 0.0, freedom)
+
+
+class ErrorBar(NamedTuple):
+    """The hull of some estimates' intervals."""
+
+    estimates: list[Estimate]
+    least: float  # that the risk can be
+    doubts: list[IntervalWarning]
+
+    def interval(self, level: float) -> tuple[float, float]:
+        lows, highs = zip(*(part.interval(check_level(level)) for part in self.estimates), strict=True)
+        return max(min(lows), self.least), max(highs)
+
+    @property
+    def pvalue(self) -> float:
+        if len({part.mean > 0 for part in self.estimates}) > 1:
+            return 1.0
+        return max(part.pvalue for part in self.estimates)
+
+    def warn(self) -> None:
+        """At the line that called the caller."""
+        for doubt in self.doubts:
+            warnings.warn(f"the interval may be too narrow: {doubt}", type(doubt), stacklevel=3)
+
+
+def describe(error_bar: Callable[[], ErrorBar]) -> str:
+    """The 95% interval as text. It neither raises nor warns."""
+    try:
+        bar = error_bar()
+    except Exception as error:  # a user's loss may raise anything
+        return f"no interval: {error}"
+    low, high = bar.interval(0.95)
+    notes = "".join(f"\n  it may be too narrow: {doubt}" for doubt in bar.doubts)
+    return f"95% interval  [{low:.6g}, {high:.6g}]{notes}"

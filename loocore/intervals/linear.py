@@ -1,0 +1,99 @@
+"""Cross terms of least squares and ridge, where S_ij = H_ij / (1 - H_ii) for the hat matrix H."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from loocore import native
+from loocore.inputs import Data
+from loocore.intervals.terms import Smoother, Term
+from loocore.leastsquares.design import Design, norms
+from loocore.leastsquares.spectrum import Spectrum
+from loocore.types import Floats
+
+_MAX_INFLATION = 1e4  # of a term's variance, for the Gram matrix to be used
+_MIN_SLACK = 1e-10  # a row with less 1 - h has next to no weight in any other row's fit
+
+
+class Hat(Smoother):
+    """Rows are scaled by their root weights, which leaves every product S_ij S_ji as it is."""
+
+    def __init__(self, data: Data, intercept: bool, alpha: float, threads: int) -> None:
+        self.design = Design.of(data.X, None, data.weights, intercept)
+        self._alpha, self._threads = alpha, threads
+        if not self.design.is_wide:
+            factor = self._inverse_factor()
+            self.triangular = factor is not None
+            self.transform = self._spectral_transform() if factor is None else factor
+
+    def cross(self, a: Term, b: Term) -> float:
+        other, weights = b.smoother, self.design.weights
+        if self.design.is_wide or other.design.is_wide:
+            return float(a.against(b, weights) @ (self.matrix * other.matrix.T) @ b.against(a, weights))
+        grams, diagonal, stiff = native.kernels.hat_grams([a] if a is b else [a, b], self._threads)
+        total = np.vdot(grams[0], grams[-1]) - diagonal
+        if stiff:  # rows of high leverage, whose diagonal terms are too large to subtract
+            left, right = self.coordinates(stiff), other.coordinates(stiff)
+            u, v = a.against(b, weights, stiff) * _gain(left), b.against(a, weights, stiff) * _gain(right)
+            total += u @ (left @ grams[-1] * right).sum(axis=1) + v @ (left @ grams[0] * right).sum(axis=1)
+            total += u @ _off_diagonal((left @ left.T) * (right @ right.T)) @ v
+        return float(total)
+
+    def coordinates(self, rows: Any) -> Floats:
+        """Those rows of Q, where H = Q Q'."""
+        design = self.design
+        shifted = design.X[rows] - design.shift
+        terms = np.hstack([np.ones((len(shifted), int(design.intercept))), shifted])
+        return terms @ self.transform.T * np.sqrt(design.row_weights(np.asarray(rows)))[:, None]
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """All of S, for data with few rows."""
+        if not self.design.is_wide:
+            Q = self.coordinates(np.arange(len(self.design.X)))
+            return _off_diagonal(Q @ Q.T * _gain(Q)[:, None])
+        # I - H as a sum of non-negative terms. In rows with no part in the null space, alpha cancels.
+        spectrum = self._spectrum()
+        inside, null = np.hsplit(spectrum.row_space()[0], [len(spectrum.values)])
+        damped = np.hypot(spectrum.values, np.sqrt(self._alpha))
+        least = damped.min(initial=1e300)
+        scaled = inside * (least / damped)
+        slack, spare = scaled @ scaled.T, norms(null, axis=1) > spectrum.noise
+        slack[spare] = slack[spare] * (np.sqrt(self._alpha) / least) ** 2 + null[spare] @ null.T
+        return _off_diagonal(-slack / np.maximum(slack.diagonal(), 1e-300)[:, None])
+
+    def _inverse_factor(self) -> Floats | None:
+        """Of the penalised Gram matrix, if that can be trusted."""
+        gram = native.kernels.gram_matrix(self.design, self._threads)[0]
+        slopes = np.arange(int(self.design.intercept), len(gram))
+        gram[slopes, slopes] += self._alpha
+        sizes = np.sqrt(gram.diagonal())
+        if not (sizes.min() > 1e-100 and sizes.max() < 1e100):
+            return None
+        try:
+            inverse = np.tril(np.linalg.inv(np.linalg.cholesky(gram / sizes / sizes[:, None])))
+        except np.linalg.LinAlgError:
+            return None
+        return inverse / sizes if (inverse**2).sum(axis=0).max() < _MAX_INFLATION else None
+
+    def _spectral_transform(self) -> Floats:
+        spectrum = self._spectrum()
+        transform = spectrum.orthonormal()[0]
+        transform[self.design.intercept :] *= np.sqrt(spectrum.shrinks(self._alpha))[:, None]
+        return transform
+
+    def _spectrum(self) -> Spectrum:
+        X, _, weights, intercept = self.design[:4]
+        design = Design.of(X, np.zeros(len(X)), weights, intercept)
+        return Spectrum(design.condensed(self._threads), design, self._threads)
+
+
+def _gain(coordinates: Floats) -> Floats:
+    slack = 1 - (coordinates**2).sum(axis=1)
+    return np.where(slack > _MIN_SLACK, 1 / slack, 0)
+
+
+def _off_diagonal(matrix: Floats) -> Floats:
+    np.fill_diagonal(matrix, 0)
+    return matrix

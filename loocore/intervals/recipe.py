@@ -1,0 +1,104 @@
+"""The error bar of one cross-validated risk, or of the difference of two."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loocore import native
+from loocore.inputs import Data
+from loocore.intervals.doubts import IntervalWarning, LeverageWarning, SkewWarning
+from loocore.intervals.estimate import ErrorBar, estimate
+from loocore.intervals.terms import Effect, Scored, dependence
+from loocore.leastsquares.blas import serial_algebra
+from loocore.losses import PLAIN, FunctionLoss, HeldOut, Loss
+
+_MAX_SKEW = 0.5
+_STEP = 1e-5  # of a residual, for the derivative of a user's loss
+
+
+class Run(NamedTuple):
+    held: HeldOut
+    risk: float
+
+
+class Side(NamedTuple):
+    """One model on its data."""
+
+    data: Data
+    loss: Loss
+    runs: list[Run]  # leave-one-out first, then any K-fold run
+    effects: Callable[[Data, HeldOut, Loss, int], list[Effect]]
+
+    def weighty(self) -> "Side":
+        """Without the rows of zero weight."""
+        if self.data.weights is None or self.data.weights.all():
+            return self
+        kept = self.data.weights > 0
+        runs = [Run(_take(held, kept), risk) for held, risk in self.runs]
+        return self._replace(data=self.data.take(kept), runs=runs)
+
+    def scored(self, held: HeldOut, scale: float) -> Scored:
+        values = self.loss._argument(held)
+        return Scored(values, self.loss.score, self.loss.factor * scale * len(values) / values.size)
+
+    def sloped(self, scale: float) -> Scored:
+        """The leave-one-out losses, but for a user's function their derivatives in each residual."""
+        held: Any = self.runs[0].held
+        scored, y = self.scored(held, scale), self.data.y
+        if not isinstance(self.loss, FunctionLoss) or y is None:
+            return scored
+        slopes = np.empty(y.shape)
+        together = scored.values.shape == y.shape
+        for part in [...] if together else [np.s_[:, column] for column in range(y.shape[1])]:
+            low, high = held.predictions.copy(), held.predictions.copy()
+            low[part] -= _STEP * held.residuals[part]
+            high[part] += _STEP * held.residuals[part]
+            step = high[part] - low[part]
+            below, above = (np.asarray(self.loss.function(y.copy(), at), float) for at in (low, high))
+            slopes[part] = (below - above) / step
+        return scored._replace(values=np.nan_to_num(slopes, copy=False, posinf=0, neginf=0))
+
+
+def error_bar(sides: list[Side], threads: int) -> ErrorBar:
+    """For the first side's risk, less the second's if there is one."""
+    sides = [side.weighty() for side in sides]
+    weights, signs = sides[0].data.weights, (1, -1)[: len(sides)]
+    mean_weight = 1.0 if weights is None else native.kernels.mean_score(weights, None, PLAIN, threads)
+    # Cubes of losses overflow long before losses do.
+    unit = max(abs(side.runs[0].risk - side.runs[0].held.offset) for side in sides)
+    unit = max(unit, 1e-200) if unit else 1.0
+    with serial_algebra():
+        effects = [side.effects(side.data, side.runs[0].held, side.loss, threads) for side in sides]
+        slopes = [side.sloped(sign / unit / mean_weight) for side, sign in zip(sides, signs, strict=True)]
+        shared = dependence(list(zip(effects, slopes, strict=True)))
+    estimates = []
+    for runs in zip(*(side.runs for side in sides), strict=True):
+        mean, centre, losses = 0.0, 0.0, []
+        for side, sign, (held, risk) in zip(sides, signs, runs, strict=True):
+            mean, centre = mean + sign * risk, centre + sign * (risk - held.offset) / unit
+            losses.append(side.scored(held, sign / unit))
+        estimates.append(estimate(mean, losses, centre, unit, shared, weights, mean_weight, threads))
+
+    doubts = [doubt for own in effects for effect in own for doubt in effect.smoother.doubts()]
+    if not all(effects):
+        doubts.append(IntervalWarning("the dependence between this model's held-out losses is unknown"))
+    if max(abs(part.skew) for part in estimates) > _MAX_SKEW:
+        advice = '; loss="absolute" is steadier' * (sides[0].loss.name == "squared")
+        doubts.append(SkewWarning(f"a few rows hold most of the variance{advice}"))
+    if len(sides) > 1 and any(_has_extreme_rows(side.runs[0].held) for side in sides):
+        doubts.append(LeverageWarning("some rows have extreme leverage"))
+    never_negative = len(sides) == 1 and sides[0].loss.score != PLAIN and sides[0].loss.factor > 0
+    distinct = {str(doubt): doubt for doubt in doubts}
+    return ErrorBar(estimates, 0.0 if never_negative else -math.inf, list(distinct.values()))
+
+
+def _has_extreme_rows(held: HeldOut) -> bool:
+    return held.leverage is not None and held.leverage.max() > min(0.99, 0.3 + 2 * held.leverage.mean())
+
+
+def _take(held: HeldOut, rows: Any) -> HeldOut:
+    fields: Any = {name: getattr(held, name) for name in held.__slots__}
+    return replace(held, **{name: values[rows] for name, values in fields.items() if np.ndim(values)})
