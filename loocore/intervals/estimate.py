@@ -87,8 +87,10 @@ class ErrorBar(NamedTuple):
 def describe(error_bar: Callable[[], ErrorBar]) -> str:
     """The 95% interval as text. It neither raises nor warns."""
     try:
-        bar = error_bar()
-    except Exception as error:  # a user's loss may raise anything
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            bar = error_bar()
+    except Exception as error:  # a user's loss may warn, or raise anything
         return f"no interval: {error}"
     low, high = bar.interval(0.95)
     notes = "".join(f"\n  it may be too narrow: {doubt}" for doubt in bar.doubts)

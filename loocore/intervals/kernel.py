@@ -22,6 +22,8 @@ _REMOTE = math.log(1e150)  # and beyond this, sums at the row underflow
 _ISOLATED = math.log(100)
 _TILT_RIDGE = 1e-6  # relative; keeps a line through one distant neighbour finite
 _BLOCK = 1 << 14
+_FAST_COLUMNS = 3  # kernel sums in more take quadratic time
+_FEW_ROWS = 10_000
 
 
 class Neighbours(Smoother):
@@ -62,6 +64,14 @@ class Neighbours(Smoother):
         shares = self.log_shares(slice(None))
         shares[self.lonely[shares[self.lonely] > _REMOTE]] = -np.inf
         return np.multiply(np.exp(shares, out=shares), values, out=shares)
+
+    def meets(self, other: Any) -> bool:
+        """Models on different columns meet in more dimensions than either has."""
+        if not super().meets(other):
+            return False
+        if self.X is other.X or len(self.X) <= _FEW_ROWS:
+            return True
+        return not max(self.X.shape[1], other.X.shape[1]) <= _FAST_COLUMNS < len(self.joint(other)[1])
 
     def joint(self, other: "Neighbours") -> tuple[Floats, Floats]:
         """Coordinates and bandwidths of the product of two kernels."""
@@ -149,6 +159,12 @@ class LocalFit(Neighbours):
             self.log_density = np.logaddexp(self.log_density, math.log(stabilizer) + self.log_peak)
         self._degree = degree
         self.tilts = self._tilts() if degree and len(bandwidths) <= MAX_TILTED_COLUMNS else None
+
+    def meets(self, other: Any) -> bool:
+        if not super().meets(other):
+            return False
+        flat = self.tilts is None and other.tilts is None
+        return flat or len(self.joint(other)[1]) <= MAX_TILTED_COLUMNS
 
     def cross(self, a: Term, b: Term) -> float:
         u = a.against(b, self.weights)

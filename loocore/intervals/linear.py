@@ -21,15 +21,15 @@ class Hat(Smoother):
 
     def __init__(self, data: Data, intercept: bool, alpha: float, threads: int) -> None:
         self.design = Design.of(data.X, None, data.weights, intercept)
-        self._alpha, self._threads = alpha, threads
-        if not self.design.is_wide:
+        self.is_wide, self._alpha, self._threads = self.design.is_wide, alpha, threads
+        if not self.is_wide:
             factor = self._inverse_factor()
             self.triangular = factor is not None
             self.transform = self._spectral_transform() if factor is None else factor
 
     def cross(self, a: Term, b: Term) -> float:
         other, weights = b.smoother, self.design.weights
-        if self.design.is_wide or other.design.is_wide:
+        if self.is_wide or other.is_wide:
             return float(a.against(b, weights) @ (self.matrix * other.matrix.T) @ b.against(a, weights))
         grams, diagonal, stiff = native.kernels.hat_grams([a] if a is b else [a, b], self._threads)
         total = np.vdot(grams[0], grams[-1]) - diagonal
@@ -50,7 +50,7 @@ class Hat(Smoother):
     @cached_property
     def matrix(self) -> Floats:
         """All of S, for data with few rows."""
-        if not self.design.is_wide:
+        if not self.is_wide:
             Q = self.coordinates(np.arange(len(self.design.X)))
             return _off_diagonal(Q @ Q.T * _gain(Q)[:, None])
         # I - H as a sum of non-negative terms. In rows with no part in the null space, alpha cancels.

@@ -29,7 +29,11 @@ class Smoother(ABC):
 
     @abstractmethod
     def cross(self, a: "Term", b: "Term") -> float:
-        """The sum over i != j of `w_i w_j a_ij b_ji`. `a` has this smoother, and `b` one of its class."""
+        """The sum over i != j of `w_i w_j a_ij b_ji`. `a` has this smoother, and `b` one that it meets."""
+
+    def meets(self, other: Any) -> bool:
+        """Whether their cross term is within reach. Leaving it out widens the interval of a comparison."""
+        return type(self) is type(other)
 
     def doubts(self) -> list[IntervalWarning]:
         return []
@@ -71,8 +75,7 @@ def dependence(sides: list[tuple[list[Effect], Scored]]) -> float:
                 response = place if responses is None else responses[place]
                 own = loss._replace(values=loss.values.reshape(rows, -1)[:, response])
                 terms[response].append(Term(smoother, column, own))
-    # Between a linear and a kernel fit the term is left out, which widens the interval.
-    parts = [n * a.smoother.cross(a, b) for n, a, b in _pairs(terms) if type(a.smoother) is type(b.smoother)]
+    parts = [n * a.smoother.cross(a, b) for n, a, b in _pairs(terms) if a.smoother.meets(b.smoother)]
     if not all(map(math.isfinite, parts)):
         raise FloatingPointError
     return total if (total := sum(parts)) > _NOISE * sum(map(abs, parts)) else 0.0

@@ -2,7 +2,18 @@ import interval_oracle as oracle
 import numpy as np
 import pytest
 
-from loocore import OLS, KernelDensity, KernelRegression, Mean, Ridge, StabilizedOLS, Truncated, compare, loo
+from loocore import (
+    OLS,
+    KernelDensity,
+    KernelRegression,
+    Mean,
+    Ridge,
+    StabilizedOLS,
+    Truncated,
+    compare,
+    kfold,
+    loo,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::loocore.IntervalWarning")
 
@@ -184,3 +195,28 @@ def test_the_smallest_and_most_even_samples(model):
     assert loo(model, [0, 1, 2], [0, 0, 0]).interval() == (0, 0)
     low, high = loo(model, [0, 1], [1, 3]).interval()
     assert low < 4 < high < np.inf
+
+
+@pytest.mark.parametrize(
+    ("n", "other"), [(10_001, KernelRegression(1.0)), (50, KernelRegression(3.0, degree=1)), (50, OLS())]
+)
+def test_cross_terms_out_of_reach_are_left_out(rng, n, other):
+    half = 2 if n > 50 else 5
+    X, y = sample(rng, n, 2 * half)
+    a, b = loo(KernelRegression(1.0), X[:, :half], y), loo(other, X[:, half:], y)
+
+    def shared(outcome, losses):
+        return outcome._error_bar.estimates[0].error ** 2 - losses.var(ddof=1) / n
+
+    separate = shared(a, a.losses) + shared(b, b.losses)
+    assert shared(compare(a, b), a.losses - b.losses) == pytest.approx(separate)
+
+
+@pytest.mark.parametrize("folds", [2, 40])
+def test_coverage_with_half_as_many_columns_as_rows(rng, folds):
+    covered = []
+    for _ in range(400):
+        X, y = rng.normal(size=(40, 20)), rng.normal(size=40)
+        fit, (low, high) = OLS().fit(X, y), kfold(OLS(), X, y, folds=folds, rng=rng).interval()
+        covered.append(low <= 1 + fit.intercept**2 + fit.slope @ fit.slope <= high)
+    assert np.mean(covered) >= 0.92

@@ -1,0 +1,208 @@
+"""Measure how often `interval()` covers the fitted model's risk, beside mean +- 1.96 sd / sqrt(n).
+
+python -m bench.coverage [--replications 1000] [--sizes 30 100 1000] [--only ridge] [--verbose]
+"""
+
+import argparse
+import warnings
+import zlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy import special, stats
+
+from loocore import (
+    OLS,
+    IntervalWarning,
+    KernelDensity,
+    KernelRegression,
+    Ridge,
+    StabilizedOLS,
+    Truncated,
+    compare,
+    kfold,
+)
+
+NOISES = [("normal", "squared"), ("normal", "absolute"), ("t5", "squared"), ("uneven", "squared")]
+DENSITIES = {"normal": stats.norm(), "uniform": stats.uniform(-2, 4), "t5": stats.t(5, scale=0.6**0.5)}
+
+
+def noise(kind, x, rng):
+    """Of variance 1 on average, for a standard normal x."""
+    if kind == "t5":
+        return rng.standard_t(5, len(x)) * 0.6**0.5
+    return rng.normal(size=len(x)) * (np.sqrt((1 + x**2) / 2) if kind == "uneven" else 1)
+
+
+def expected_loss(loss, bias, variance):
+    """The absolute loss is for Gaussian errors."""
+    if loss == "squared":
+        return bias**2 + variance
+    z = bias / np.sqrt(2 * variance)
+    return np.sqrt(2 * variance / np.pi) * np.exp(-z * z) + bias * special.erf(z)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Standard normal covariates. A model is paired with the columns that it uses."""
+
+    slope: tuple
+    noise: str = "normal"
+    loss: str = "squared"
+
+    def sample(self, n, rng):
+        X = rng.normal(size=(n, len(self.slope)))
+        return X, X @ self.slope + noise(self.noise, X[:, 0], rng)
+
+    def risk(self, fit, columns):
+        error = np.array(self.slope, float)
+        error[columns] -= fit.slope
+        return expected_loss(self.loss, fit.intercept, 1 + error @ error)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """y = sin(2x) + noise, for a standard normal x."""
+
+    noise: str = "normal"
+    loss: str = "squared"
+    grid = np.linspace(-6, 6, 601)
+    masses = stats.norm.pdf(grid) * 0.02
+
+    def sample(self, n, rng):
+        x = rng.normal(size=n)
+        return x[:, None], np.sin(2 * x) + noise(self.noise, x, rng)
+
+    def risk(self, fit, columns):
+        return self.masses @ expected_loss(self.loss, fit.predict(self.grid) - np.sin(2 * self.grid), 1)
+
+
+@dataclass(frozen=True)
+class Density:
+    name: str
+    loss: str
+    step = 0.02
+
+    @cached_property
+    def quadrature(self):
+        reach = 20 if self.name == "t5" else 8
+        grid = np.arange(-reach, reach, self.step) + self.step / 2
+        return grid, DENSITIES[self.name].pdf(grid) * self.step
+
+    def sample(self, n, rng):
+        return DENSITIES[self.name].rvs((n, 1), random_state=rng), None
+
+    def risk(self, fit, columns):
+        grid, masses = self.quadrature
+        if self.loss == "log":
+            return -masses @ fit.log_density(grid)
+        density = fit.predict(grid)
+        return density @ (density * self.step - 2 * masses)
+
+
+@dataclass(frozen=True)
+class Setting:
+    law: Linear | Curve | Density
+    models: tuple  # one, or two to compare
+    columns: tuple = (slice(None), slice(None))
+    weighted: bool = False
+    folds: int | None = None
+
+    def trial(self, n, rng):
+        """Whether the plain and the default interval cover, and the ratio of their widths."""
+        X, y = self.law.sample(n, rng)
+        w = rng.exponential(size=n) if self.weighted else np.ones(n)
+        options = {"weights": w if self.weighted else None, "n_threads": 1}
+        results, truth, losses = [], 0, 0
+        for model, columns, sign in zip(self.models, self.columns, (1, -1), strict=False):
+            folds = np.arange(n) % (self.folds or n)
+            results.append(kfold(model, X[:, columns], y, folds=folds, loss=self.law.loss, **options))
+            truth += sign * self.law.risk(model.fit(X[:, columns], y, **options), columns)
+            losses += sign * results[-1].losses
+        low, high = (compare(*results) if len(results) == 2 else results[0]).interval()
+        mean = w @ losses / w.sum()
+        radius = 1.96 * np.linalg.norm(w * (losses - mean)) / w.sum() * (n / (n - 1)) ** 0.5
+        return abs(mean - truth) <= radius, low <= truth <= high, (high - low) / (2 * radius)
+
+
+def cases(n):
+    """Each row of the table, with its settings."""
+    half = min(n // 2, 50)  # p / n = 0.5 at the smaller sizes
+    linear = [Linear((p**-0.5,) * p, *kind) for p, kind in product((3, half), NOISES)]
+    curves = [Curve(*kind) for kind in NOISES]
+    good = 0.6 * n**-0.2
+    smooth = list(product(curves[:1], (good / 4, 4 * good))) + list(product(curves, [good]))
+    ise = [(Density(name, "ise"), 1.8 * good * by) for name, by in product(DENSITIES, (0.25, 1, 4))]
+    log = [(Density(name, "log"), 1.8 * good * by) for name, by in product(("normal", "uniform"), (1, 4))]
+    signals = [0, n**-0.5, 3 * n**-0.5, 1]
+    table = {
+        "OLS": [Setting(law, (OLS(),)) for law in linear],
+        "ridge": [Setting(law, (Ridge(len(law.slope)),)) for law in linear],
+        "kernel regression": [Setting(law, (KernelRegression(h),)) for law, h in smooth],
+        "density, ise": [Setting(law, (KernelDensity(h),)) for law, h in ise],
+        "density, log": [Setting(law, (KernelDensity(h),)) for law, h in log],
+        "nested OLS pair": [
+            Setting(Linear((1, signal, *[0] * more)), (OLS(), OLS()), (slice(None), slice(1)))
+            for signal, more in product(signals, (0, 8))
+        ],
+        "non-nested OLS pair": [
+            Setting(Linear((signal, signal)), (OLS(), OLS()), (slice(1), slice(1, 2))) for signal in signals
+        ],
+        "ridge penalties 5% apart": [Setting(law, (Ridge(10), Ridge(10.5))) for law in linear[::2]],
+        "kernel regression, bandwidths 10% apart": [
+            Setting(law, (KernelRegression(h), KernelRegression(1.1 * h))) for law, h in smooth[:3]
+        ],
+        **{
+            f"density, {name}, bandwidths 10% apart": [
+                Setting(law, (KernelDensity(h), KernelDensity(1.1 * h))) for law, h in laws
+            ]
+            for name, laws in [("ise", ise[:3]), ("log", log)]
+        },
+        "local linear": [Setting(law, (KernelRegression(2 * h, degree=1),)) for law, h in smooth[1:4]],
+        "stabilized OLS": [Setting(law, (StabilizedOLS(1.5, 0.1),)) for law in linear[::2]],
+        "truncated": [Setting(curves[0], (Truncated(m, 1.5),)) for m in (OLS(), KernelRegression(good))],
+    }
+    picks = [("OLS", 0), ("OLS", 4), ("kernel regression", 2), ("density, ise", 1), ("nested OLS pair", 2)]
+    assorted = [table[name][place] for name, place in picks]
+    table["exponential weights"] = [replace(setting, weighted=True) for setting in assorted]
+    table |= {f"{k}-fold": [replace(setting, folds=k) for setting in assorted] for k in (2, 10)}
+    return table
+
+
+def measure(setting, n, replications):
+    rng = np.random.default_rng([n, zlib.crc32(repr(setting).encode())])
+    plain, default, widths = np.transpose([setting.trial(n, rng) for _ in range(replications)])
+    return plain.mean(), default.mean(), np.median(widths)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replications", type=int, default=1000, help="half as many from n = 1000")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[30, 100, 1000])
+    parser.add_argument("--only", default="", help="cases whose name contains this")
+    parser.add_argument("--verbose", action="store_true", help="print every setting")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", IntervalWarning)
+    tables, sizes = {n: cases(n) for n in options.sizes}, " / ".join(map(str, options.sizes))
+    print(f"| Case | Plain: worst / median | Default: worst / median / best | Width at n = {sizes} |")
+    print("|---|---|---|---|")
+    for name in (name for name in tables[options.sizes[0]] if options.only in name):
+        measured = {n: [] for n in tables}
+        for n, table in tables.items():
+            for setting in table[name]:
+                measured[n].append(measure(setting, n, options.replications // (2 if n >= 1000 else 1)))
+                if options.verbose:
+                    print(n, np.round(measured[n][-1], 3), setting)
+        plain, default, _ = np.vstack(list(measured.values())).T
+        cells = [
+            np.quantile(plain, [0, 0.5]),
+            np.quantile(default, [0, 0.5, 1]),
+            [np.median(rows, axis=0)[2] for rows in measured.values()],
+        ]
+        print("|", name, *(f"| {' / '.join(f'{v:.2f}' for v in cell)}" for cell in cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
