@@ -14,8 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from loocore import native
 from loocore.bounds import Bound, NoBoundError, bound
+from loocore.crossval import loo
 from loocore.inputs import check_level, check_number
 from loocore.laws import Sample
+from loocore.progress import Progress
 from loocore.studies import checkpoint, storage
 from loocore.studies.experiment import Experiment
 from loocore.studies.streams import Streams
@@ -120,6 +122,25 @@ class Study:
                 found = None
             self._bounds[n, method] = found
         return [self._bounds[key] for key in keys]
+
+    def coverage(
+        self, level: float = 0.95, replications: int = 1000, *, n_threads: int | None = None
+    ) -> Frequency:
+        """How often `loo(...).interval(level)` holds the true risk, in at most the first `replications`."""
+        experiment, threads = self._live("coverage"), native.thread_count(n_threads)
+        if not hasattr(replications, "__index__") or replications < 1:
+            raise ValueError(f"replications must be a positive integer, not {replications!r}")
+        trials, hits = min(int(replications), self.replications), np.zeros(len(self.sizes), np.int64)
+        with Progress("Measuring coverage") as report:
+            for row, n in enumerate(self.sizes.tolist()):
+                samples = Streams(experiment.law, self.seed, n).samples(range(trials), threads)
+                for number, (X, y) in enumerate(samples):
+                    low, high = loo(experiment.model, X, y, loss=experiment.loss, n_threads=threads).interval(
+                        level
+                    )
+                    hits[row] += low <= self.risks[row, number] <= high
+                    report((row + number / trials) / len(self.sizes))
+        return Frequency.of(hits, trials, 0.95)
 
     def sample(self, n: int, replication: int) -> Sample:
         """The data of one replication: `x`, or `(X, y)`."""

@@ -56,7 +56,7 @@ def test_a_users_function_is_recorded_by_name(path):
     simulate(OLS(), laws.GaussianLinear(5), 10, 3, loss=cubic).save(path)
     assert "cubic loss" in repr(load_study(path))
     with pytest.raises(ValueError, match="your own functions"):
-        load_study(path).bounds()
+        load_study(path).coverage()
 
 
 @pytest.mark.parametrize(

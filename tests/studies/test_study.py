@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from loocore import OLS, KernelRegression, Mean, bound, laws, simulate
+from loocore import OLS, KernelRegression, Mean, bound, laws, loo, simulate
 
 LINE = laws.GaussianLinear(5)
 
@@ -58,6 +58,15 @@ def test_a_model_without_a_bound_gets_a_dash():
     assert study.table(bounds=True).splitlines()[3].split().count("-") == 4
 
 
+def test_coverage_counts_the_intervals_that_hold_the_risk(study):
+    intervals = np.array(
+        [loo(OLS(), *study.sample(100, r), loss="absolute").interval(0.5) for r in range(40)]
+    )
+    inside = (intervals[:, 0] <= study.risks[1, :40]) & (study.risks[1, :40] <= intervals[:, 1])
+    assert study.coverage(0.5, 40).probability[1] == inside.mean()
+    assert study.coverage(0.95, 400).probability == pytest.approx(0.955, abs=0.035)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -65,6 +74,7 @@ def test_a_model_without_a_bound_gets_a_dash():
         (lambda study: study.sample(100, 2000), "from 0 to 1999"),
         (lambda study: study.exceedance(-1), "epsilon"),
         (lambda study: study.radius(95), "level"),
+        (lambda study: study.coverage(replications=0), "replications"),
         (lambda study: study.bounds("sharpest"), "method"),
     ],
 )
