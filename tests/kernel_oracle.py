@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import mpmath
 import numpy as np
+from scipy.spatial import KDTree
 
 
 def columns(values):
@@ -100,8 +101,11 @@ def exact_local_line(X, y, point, bandwidth, weights):
         return level + np.array([float(solution[0, c]) for c in range(y.shape[1])])
 
 
-def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=None, rows=None, within=1e-10):
-    """Hold the promise at `rows`: of `targets`, or else of X with each row or its fold left out."""
+def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=None, rows=None, others=()):
+    """Hold the promise at `rows`: of `targets`, or else of X with each row or its fold left out.
+
+    `others` are more answers to the same question.
+    """
     X, got = columns(X), columns(got)
     weights = np.ones(len(X)) if weights is None else weights
     labels = np.arange(len(X)) if labels is None else labels
@@ -111,20 +115,21 @@ def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=N
         point = (X if targets is None else columns(targets))[row]
         if y is None:
             expected = log_density(X[train], point, bandwidth, weights[train])
-            allowed = within * (1 + abs(expected))
+            allowed = 1e-10 * (1 + abs(expected))
         else:
             responses = columns(y)[train]
             expected, size = regression(
                 X[train], responses, point, bandwidth, weights[train], model.stabilizer, model.degree
             )
-            allowed = within * np.maximum(size, abs(expected)) + 1e-200 * abs(responses).max(axis=0)
-        assert np.all(abs(got[row] - expected) <= allowed), (row, point, got[row], expected)
+            allowed = 1e-10 * np.maximum(size, abs(expected)) + 1e-200 * abs(responses).max(axis=0)
+            if model.degree and X.shape[1] > 1:  # a nearly singular plane magnifies the last bit of X twice
+                allowed += 1e-14 * expected**2 / np.maximum(size, 1e-8 * abs(expected) + 1e-300)
+        for answer in (got, *others):
+            assert np.all(abs(answer[row] - expected) <= allowed), (row, point, answer[row], expected)
 
 
 def telling_rows(X, bandwidth, rng, count=6):
     """The most isolated rows, the extremes, and a few at random."""
-    from scipy.spatial import KDTree
-
     X = columns(X)
     scaled = (X - np.median(X, axis=0)) / bandwidth
     distinct, first, ties = np.unique(scaled, axis=0, return_index=True, return_counts=True)

@@ -130,9 +130,13 @@ def _descend(
     """Quasi-Newton steps in 1 / bandwidth, in which leaving a column out is a near point, not a far one."""
     level = evaluate(start)
     swing = abs(evaluate(start * 1.5) + evaluate(start / 1.5) - 2 * level) or 1.0
+
+    def objective(u: Floats) -> float:
+        return min((evaluate(unit / u) - level) / swing, 1e100)
+
     options: Any = {"eps": 1e-6, "ftol": 1e-9, "gtol": 1e-5, "maxiter": 200}
     found = scipy.optimize.minimize(
-        lambda u: min((evaluate(unit / u) - level) / swing, 1e100),
+        objective,
         unit / start,
         method="L-BFGS-B",
         bounds=scipy.optimize.Bounds(unit / most, unit / least),

@@ -104,7 +104,7 @@ cdef void expand_patch(const Crowd* crowd, Patch* patch, double* series) noexcep
             if p.labels != NULL:
                 present = present & ~equal(q.owner, load_ints(cloud.owners + start + i))
             delta = keep(present, (x - q.pivot[0]) * p.scale[0])
-            store(kernel + i, keep(present, vexp2(add_excess(q, 0, delta, splat(0.0)) * -HALF_LOG2_E)))
+            store(kernel + i, keep(present, vexp2(axis_excess(q, 0, 1, x) * -HALF_LOG2_E)))
             store(s + i, keep(present, (x - centre) * p.scale[0]))
             store(deltas + i, delta)
         for c in range(p.channels):

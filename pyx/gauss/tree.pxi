@@ -29,6 +29,7 @@ cdef struct Query:  # one vector of targets
     Tally t
     vec* target
     vec* pivot
+    vec mirror, mirror_rest  # in one dimension, the pivot's reflection in the target, to twice the digits
     vec owner, limit  # sources whose squared distance exceeds the pivot's by `limit` are passed over
     vec place  # of the pivot in the cloud, or -1
     double slack
@@ -78,9 +79,20 @@ cdef void grow_tree(Team* team, Sweep* job) noexcept nogil:
         tree.owners[node] = joint_owner(tree.owners[2 * node], tree.owners[2 * node + 1])
 
 
-cdef inline vec add_excess(const Query* q, Py_ssize_t axis, vec delta, vec excess) noexcept nogil:
+cdef inline void set_pivot(Query* q, Py_ssize_t axis, vec pivot) noexcept nogil:
+    cdef vec twice = 2.0 * q.target[axis], part
+    q.pivot[axis], q.t.offset[axis] = pivot, (pivot - q.target[axis]) * q.p.scale[axis]
+    q.mirror = twice - pivot
+    part = q.mirror - twice
+    q.mirror_rest = (twice - (q.mirror - part)) - (pivot + part)
+
+
+cdef inline vec axis_excess(const Query* q, Py_ssize_t axis, Py_ssize_t d, vec x) noexcept nogil:
     """Squared distance less the pivot's, in a form that stays accurate however far away the target is."""
-    return excess + delta * (delta + 2.0 * q.t.offset[axis])
+    cdef vec delta = (x - q.pivot[axis]) * q.p.scale[axis]
+    if d == 1:  # also for a source as far on the other side, as in rounded data
+        return delta * (((x - q.mirror) - q.mirror_rest) * q.p.scale[0])
+    return delta * (delta + 2.0 * q.t.offset[axis])
 
 
 cdef inline vec node_excess(const Query* q, Py_ssize_t node, Py_ssize_t d) noexcept nogil:
@@ -91,7 +103,7 @@ cdef inline vec node_excess(const Query* q, Py_ssize_t node, Py_ssize_t d) noexc
     if q.tree.owners[node] == NOBODY:
         return splat(INFINITY)
     for a in range(d):
-        excess = add_excess(q, a, (clamp(q.target[a], box[2 * a], box[2 * a + 1]) - q.pivot[a]) * q.p.scale[a], excess)
+        excess = excess + axis_excess(q, a, d, clamp(q.target[a], box[2 * a], box[2 * a + 1]))
     if q.tree.owners[node] != SEVERAL:
         excess = where(equal(q.owner, splat(q.tree.owners[node])), splat(INFINITY), excess)
     return excess
@@ -101,17 +113,17 @@ cdef inline void leaf_excess(const Query* q, Py_ssize_t start, Py_ssize_t d, vec
     """Each source's excess, infinite where it is held out or weightless. `deltas` may be a constant NULL."""
     cdef const Cloud* cloud = &q.tree.cloud
     cdef Py_ssize_t a
-    cdef vec delta
+    cdef vec x
     cdef int j
     for j in range(LEAF):
         excess[j] = splat(0.0 if cloud.values[start + j] > 0 else INFINITY)
         excess[j] = where(equal(q.owner, splat(cloud.owners[start + j])), splat(INFINITY), excess[j])
     for a in range(d):
         for j in range(LEAF):
-            delta = (cloud.coordinates[a * cloud.stride + start + j] - q.pivot[a]) * q.p.scale[a]
-            excess[j] = add_excess(q, a, delta, excess[j])
+            x = splat(cloud.coordinates[a * cloud.stride + start + j])
+            excess[j] = excess[j] + axis_excess(q, a, d, x)
             if deltas != NULL:
-                deltas[a * LEAF + j] = clamp(delta, -1e150, 1e150)
+                deltas[a * LEAF + j] = clamp((x - q.pivot[a]) * q.p.scale[a], -1e150, 1e150)
 
 
 cdef void search_leaf(Query* q, Py_ssize_t start) noexcept nogil:
@@ -134,8 +146,8 @@ cdef void search_leaf(Query* q, Py_ssize_t start) noexcept nogil:
         q.place, q.limit = place, where(moved, splat(-q.slack), q.limit)
         store_ints(places, vmax(place, splat(0.0)))
         for a in range(q.p.d):
-            q.pivot[a] = where(moved, gather(q.tree.cloud.coordinates + a * q.tree.cloud.stride, places), q.pivot[a])
-            q.t.offset[a] = (q.pivot[a] - q.target[a]) * q.p.scale[a]
+            place = gather(q.tree.cloud.coordinates + a * q.tree.cloud.stride, places)
+            set_pivot(q, a, where(moved, place, q.pivot[a]))
         if not lane_flags(moved & less(splat(1e9), vabs(best))):
             return  # after a longer move, rounding may have hidden a nearer source
 
@@ -247,7 +259,7 @@ cdef void find_pivots(Query* q, Py_ssize_t near) noexcept nogil:
     """Given `target` and `owner`, and a place in the cloud that may be near them."""
     cdef Py_ssize_t a
     for a in range(q.p.d):
-        q.pivot[a], q.t.offset[a] = q.target[a], splat(0.0)
+        set_pivot(q, a, q.target[a])
     q.limit, q.place = splat(INFINITY), splat(-1.0)
     climb(q, q.tree.first_leaf + near // LEAF, False)
 
@@ -277,8 +289,7 @@ cdef bint recentre(Query* q) noexcept nogil:
     for a in range(p.d):
         moved = moved | less(0.99 * sums[product_term(p.d, a, a)], sums[1 + a] / sums[0] * sums[1 + a])
     for a in range(p.d if lane_flags(moved) else 0):
-        q.pivot[a] = q.pivot[a] + keep(moved, sums[1 + a] / sums[0] * p.bandwidth[a])
-        q.t.offset[a] = (q.pivot[a] - q.target[a]) * p.scale[a]
+        set_pivot(q, a, q.pivot[a] + keep(moved, sums[1 + a] / sums[0] * p.bandwidth[a]))
     return lane_flags(moved) != 0
 
 
