@@ -21,20 +21,34 @@ else()
 endif()
 set(LOOCORE_INSTRUCTION_SETS "${all_sets}" CACHE STRING "Instruction sets to compile the kernels for")
 
+set(kernels pyx/kernels.pyx)
+option(LOOCORE_SANITIZE "Check bounds, addresses and undefined behaviour at run time" OFF)
+if(LOOCORE_SANITIZE)
+  add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+  # A directive in the file beats one on Cython's command line, so compile an edited copy.
+  file(READ ${kernels} text)
+  string(REPLACE "boundscheck=False" "boundscheck=True" text "${text}")
+  set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels.pyx)
+  file(WRITE ${kernels} "${text}")
+endif()
+
 function(add_extension name source)
-  cython_transpile(pyx/${source}.pyx LANGUAGE C MODULE_NAME loocore.native.${name}
+  cython_transpile(${source} LANGUAGE C MODULE_NAME loocore.native.${name}
+                   CYTHON_ARGS -I ${CMAKE_CURRENT_SOURCE_DIR}/pyx
                    OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.c OUTPUT_VARIABLE generated)
   python_add_library(${name} MODULE ${generated} WITH_SOABI)
   target_include_directories(${name} PRIVATE pyx)
   install(TARGETS ${name} DESTINATION loocore/native)
 endfunction()
 
-add_extension(_cpu cpu)
+add_extension(_cpu pyx/cpu.pyx)
 
 foreach(set IN LISTS LOOCORE_INSTRUCTION_SETS)
-  add_extension(_${set} kernels)
+  add_extension(_${set} ${kernels})
   # Never -ffast-math, which changes the whole process, nor -march=native.
-  set(flags -O3 -ffp-contract=fast -fno-trapping-math -fno-math-errno -fno-strict-aliasing ${flags_${set}})
+  set(flags $<IF:$<BOOL:${LOOCORE_SANITIZE}>,-O1,-O3>
+            -ffp-contract=fast -fno-trapping-math -fno-math-errno -fno-strict-aliasing ${flags_${set}})
   if(MSVC)
     list(TRANSFORM flags PREPEND /clang:)
   endif()
