@@ -1,0 +1,299 @@
+"""scikit-learn estimators that choose their parameter by exact cross-validation."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loocore.crossval import kfold, loo
+from loocore.extras import require
+from loocore.folds import as_folds
+from loocore.inputs import Data, as_data, as_floats, common_index
+from loocore.losses import LossLike
+from loocore.models import KernelDensity, KernelRegression, Ridge
+from loocore.models.base import Model
+from loocore.selection import select
+from loocore.types import Floats
+
+if not TYPE_CHECKING:
+    require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, DensityMixin, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import check_cv
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+__all__ = ["KernelDensityCV", "KernelRegressionCV", "RidgeCV"]
+
+_LOSS_OF_SCORING = {
+    None: "squared",
+    "neg_mean_squared_error": "squared",
+    "neg_mean_absolute_error": "absolute",
+}
+# The kernels find NaN and infinity without a pass of their own.
+_CHECKS = {"dtype": np.float64, "ensure_all_finite": False}
+
+
+def _is_ready(values: Any, *ndims: int) -> bool:
+    """Whether scikit-learn's conversion, which costs more than a small fit, would change nothing."""
+    plain = type(values) is np.ndarray and values.dtype == np.float64
+    return plain and values.ndim in ndims and len(values) > 1 and values.size > 0
+
+
+class _Estimator(BaseEstimator):
+    cv: Any
+    _fitted: Any
+
+    def _training_data(self, X: Any, y: Any, weights: Any) -> Data:
+        """A density passes scikit-learn's marker "no_validation" as y."""
+        given = {"X": X, "y": y, "sample_weight": weights}
+        common_index(**{name: getattr(values, "index", None) for name, values in given.items()})
+        has_y = not isinstance(y, str)
+        ready = _is_ready(X, 2) and (not has_y or _is_ready(y, 1, 2))
+        checks = _CHECKS | ({"multi_output": True, "y_numeric": True} if has_y else {})
+        checked = validate_data(self, X, y, skip_check_array=ready, ensure_min_samples=2, **checks)
+        X, y = checked if has_y else (checked, None)
+        if weights is not None:
+            weights = np.full(len(X), weights) if np.isscalar(weights) else weights
+            weights = as_floats(weights, "sample_weight")
+            if not weights.any():
+                raise ValueError("sample_weight is zero in every row")
+        return as_data(X, y, weights, min_rows=2)
+
+    def _points(self, X: Any) -> Floats:
+        check_is_fitted(self, "_fitted")
+        return validate_data(self, X, reset=False, skip_check_array=_is_ready(X, 2), **_CHECKS)
+
+    def _fold_labels(self, data: Data) -> Any:
+        if self.cv is None:
+            return None
+        folds = as_folds(check_cv(self.cv), data, None)
+        return np.arange(len(data.X)) if folds is None else folds.labels
+
+
+class _Echo(RegressorMixin, BaseEstimator):
+    """Hands a scorer the predictions that it is given as X."""
+
+    def predict(self, predictions: Floats) -> Floats:
+        return predictions
+
+
+class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
+    """A replacement for `sklearn.linear_model.RidgeCV` on dense data, with its arguments and attributes.
+
+    Parameters
+    ----------
+    alphas
+        The penalties to try. None searches all penalties for the least mean squared or absolute error.
+    scoring
+        A scorer or its name. By default the negative mean squared error, or R^2 with `cv` and `alphas`.
+    cv
+        By default, leave-one-out. Otherwise a count, a splitter or splits whose test sets partition the rows.
+    gcv_mode
+        Has no effect: the method follows from the data.
+    store_cv_results
+        Keep each row's weighted squared error at each penalty, or with `scoring` its prediction.
+
+    Attributes
+    ----------
+    alpha_, best_score_, coef_, intercept_, cv_results_
+    """
+
+    alpha_: Any  # like best_score_, an array with alpha_per_target and otherwise a float
+    best_score_: Any
+
+    def __init__(
+        self,
+        alphas: ArrayLike | None = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+        self.cv = cv
+        self.gcv_mode = gcv_mode
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "RidgeCV":
+        self._check_options()
+        data = self._training_data(X, y, sample_weight)
+        assert data.y is not None
+        folds = self._fold_labels(data)
+        per_target = bool(self.alpha_per_target) and data.y.size > len(data.y)
+        alphas = None if self.alphas is None else as_floats(np.atleast_1d(self.alphas), "alphas")
+        if alphas is not None and (alphas.ndim != 1 or len(alphas) == 0):
+            raise ValueError(f"alphas must list at least one penalty; its shape is {alphas.shape}")
+        if alphas is None or (folds is None and self._loss and not self.store_cv_results):
+            alpha, score = self._by_selection(data, folds, alphas, per_target)
+        else:
+            alpha, score = self._by_scoring(data, folds, alphas, per_target)
+        self.alpha_, self.best_score_ = (alpha, score) if per_target else (alpha.item(), score.item())
+
+        self._fitted = Ridge(self.alpha_, self.fit_intercept).fit(data.X, data.y, weights=data.weights)
+        slope = self._fitted.slope
+        self.coef_ = slope.T if data.y.size > len(data.y) else slope.ravel()
+        self.intercept_ = self._fitted.intercept if self.fit_intercept else 0.0
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        points = self._points(X)
+        predictions = self._fitted.predict(points)
+        return predictions.ravel() if self.coef_.ndim == 1 else predictions
+
+    @property
+    def _loss(self) -> str | None:
+        return None if callable(self.scoring) else _LOSS_OF_SCORING.get(self.scoring)
+
+    def _check_options(self) -> None:
+        if self.gcv_mode not in (None, "auto", "svd", "eigen"):
+            raise ValueError(f"gcv_mode must be None, 'auto', 'svd' or 'eigen', not {self.gcv_mode!r}")
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise TypeError(f"scoring must be None, a name or a scorer, not {self.scoring!r}")
+        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
+            raise ValueError("store_cv_results and alpha_per_target need cv=None")
+        if self.alphas is None and self.store_cv_results:
+            raise ValueError("store_cv_results needs a list of alphas")
+        if self.alphas is None and not self._loss:
+            raise ValueError(f"with alphas=None, scoring must be one of {list(_LOSS_OF_SCORING)}")
+
+    def _by_selection(
+        self, data: Data, folds: Any, alphas: Floats | None, per_target: bool
+    ) -> tuple[Floats, Floats]:
+        """One factorisation serves every penalty."""
+        best = select(
+            Ridge(intercept=self.fit_intercept), data.X, data.y,
+            loss=self._loss, grid=alphas, folds=folds, weights=data.weights, per_response=per_target,
+        )  # fmt: skip
+        curves = best._curves
+        # On a grid scikit-learn gives a tie to the first penalty.
+        chosen = [(c, c.minima[0] if alphas is None else c.risks.argmin()) for c in curves]
+        alpha, risk = np.array([(curve.grid[place], curve.risks[place]) for curve, place in chosen]).T
+        # Its default score divides the weighted sum by the number of rows.
+        scale = data.weights.mean() if self.scoring is None and data.weights is not None else 1.0
+        return alpha, -scale * risk
+
+    def _by_scoring(self, data: Data, folds: Any, alphas: Floats, per_target: bool) -> tuple[Floats, Floats]:
+        """From each penalty's held-out predictions. With folds, the score is the mean of theirs."""
+        y, weights = np.asarray(data.y), data.weights
+        scorer = get_scorer("r2" if self.scoring is None else self.scoring)
+        parts = [slice(None)] if folds is None else [np.flatnonzero(folds == k) for k in np.unique(folds)]
+
+        def score(truth: Floats, predictions: Floats) -> float:
+            def on(rows: Any) -> float:
+                options = {} if weights is None else {"sample_weight": weights[rows]}
+                return scorer(_Echo(), predictions[rows], truth[rows], **options)
+
+            return float(np.mean([on(rows) for rows in parts]))
+
+        if self.store_cv_results:
+            self.cv_results_ = np.empty((*y.shape, len(alphas)))
+        scores = np.empty((len(alphas), y.shape[1] if per_target else 1))
+        for place, alpha in enumerate(alphas):
+            model = Ridge(alpha, self.fit_intercept)
+            if folds is None:
+                result = loo(model, data.X, y, weights=weights)
+            else:
+                result = kfold(model, data.X, y, folds=folds, weights=weights)
+            if self.scoring is None and folds is None:
+                values = result.losses if weights is None else (result.losses.T * weights).T
+                scores[place] = -values.mean(axis=0 if per_target else None)
+            else:
+                values = result.predictions
+                scores[place] = list(map(score, y.T, values.T)) if per_target else score(y, values)
+            if self.store_cv_results:
+                self.cv_results_[..., place] = values
+        if np.isnan(scores).all(axis=0).any():
+            raise ValueError("the score is NaN at every penalty; R^2 needs two rows in each fold")
+        return alphas[np.nanargmax(scores, axis=0)], np.nanmax(scores, axis=0)
+
+
+class _KernelEstimator(_Estimator):
+    bandwidths: ArrayLike | None
+    loss: LossLike
+
+    def _select(self, model: Model, data: Data) -> None:
+        folds, weights = self._fold_labels(data), data.weights
+        best = select(
+            model, data.X, data.y, loss=self.loss, grid=self.bandwidths, folds=folds, weights=weights
+        )
+        bandwidth = getattr(best.model, best.parameter)
+        self.bandwidth_ = np.array(bandwidth) if isinstance(bandwidth, tuple) else bandwidth
+        self.best_score_ = -best.risk
+        self._fitted = best.model.fit(data.X, data.y, weights=weights)
+
+
+class KernelDensityCV(DensityMixin, _KernelEstimator):
+    """A Gaussian kernel density whose bandwidth is chosen by cross-validation.
+
+    Parameters
+    ----------
+    bandwidths
+        The values to try. By default the search is global, and finds a bandwidth for each column.
+    loss
+        "ise", or "log" for the likelihood that `score` measures.
+    cv
+        As for `RidgeCV`.
+
+    Attributes
+    ----------
+    bandwidth_
+    best_score_
+        Minus the cross-validated risk.
+    """
+
+    def __init__(self, bandwidths: ArrayLike | None = None, *, loss: str = "ise", cv: Any = None) -> None:
+        self.bandwidths = bandwidths
+        self.loss = loss
+        self.cv = cv
+
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> "KernelDensityCV":
+        self._select(KernelDensity(), self._training_data(X, "no_validation", sample_weight))
+        return self
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """The log density at each row."""
+        points = self._points(X)
+        return self._fitted.log_density(points)
+
+    def score(self, X: ArrayLike, y: Any = None) -> float:
+        """The total log likelihood."""
+        return float(self.score_samples(X).sum())
+
+
+class KernelRegressionCV(MultiOutputMixin, RegressorMixin, _KernelEstimator):
+    """Gaussian kernel regression whose bandwidth is chosen by cross-validation.
+
+    `stabilizer` and `degree` are those of `KernelRegression`, and `loss` that of `select`.
+    The other arguments and the attributes are those of `KernelDensityCV`.
+    """
+
+    def __init__(
+        self,
+        bandwidths: ArrayLike | None = None,
+        *,
+        stabilizer: float = 0.0,
+        degree: int = 0,
+        loss: LossLike = "squared",
+        cv: Any = None,
+    ) -> None:
+        self.bandwidths = bandwidths
+        self.stabilizer = stabilizer
+        self.degree = degree
+        self.loss = loss
+        self.cv = cv
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "KernelRegressionCV":
+        model = KernelRegression(stabilizer=self.stabilizer, degree=self.degree)
+        self._select(model, self._training_data(X, y, sample_weight))
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        points = self._points(X)
+        return self._fitted.predict(points)
