@@ -1,12 +1,12 @@
 """Exact leave-one-out cross-validation in linear time."""
 
+import importlib
 import pkgutil
+from typing import TYPE_CHECKING
 
 # A source checkout on sys.path hides the installed copy, which holds the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from loocore import bounds, laws, stability
-from loocore.bounds import bound
 from loocore.comparison import Comparison, compare
 from loocore.crossval import kfold, loo
 from loocore.intervals import IntervalWarning
@@ -14,8 +14,38 @@ from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Ridge, St
 from loocore.native import show_config
 from loocore.results import Result
 from loocore.selection import Selection, select
-from loocore.stability import choose_folds
-from loocore.studies import Study, load_study, simulate
+
+# The module behind each name that loads on first use, which keeps `import loocore` quick.
+_LAZY = {
+    "bounds": "bounds",
+    "bound": "bounds",
+    "laws": "laws",
+    "stability": "stability",
+    "choose_folds": "stability",
+    "studies": "studies",
+    "Study": "studies",
+    "load_study": "studies",
+    "simulate": "studies",
+}
+
+if TYPE_CHECKING:
+    from loocore import bounds, laws, stability
+    from loocore.bounds import bound
+    from loocore.stability import choose_folds
+    from loocore.studies import Study, load_study, simulate
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = importlib.import_module(f"{__name__}.{_LAZY[name]}")
+        globals()[name] = module if name == _LAZY[name] else getattr(module, name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
+
 
 __all__ = [
     "OLS",

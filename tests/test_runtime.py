@@ -1,0 +1,227 @@
+"""How the library behaves in a process: imports, threads, signals and memory."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+
+import loocore
+from loocore import OLS, KernelDensity, KernelRegression, Ridge, kfold, loo, native, select
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="relies on fork, signals or /proc")
+
+PRELUDE = """
+import os, sys
+import numpy as np
+import loocore
+from loocore import OLS, KernelDensity, KernelRegression, Ridge, kfold, loo, select
+
+def memory(field):  # in bytes: 0 is the address space, 1 the resident set
+    return int(open("/proc/self/statm").read().split()[field]) * os.sysconf("SC_PAGE_SIZE")
+"""
+
+
+def command(script):
+    return [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+
+
+def output(script, **environment):
+    """What a fresh interpreter prints, with any error."""
+    done = subprocess.run(
+        command(script), env=os.environ | environment, capture_output=True, text=True, timeout=300
+    )
+    return (done.stdout + (done.stderr if done.returncode else "")).strip()
+
+
+def test_import_loads_little():
+    optional = ["pandas", "polars", "sklearn", "matplotlib", "dask", "distributed", "tqdm", "threadpoolctl"]
+    slow = [f"scipy.{name}" for name in "linalg optimize special stats integrate sparse fft signal".split()]
+    lazy = ["loocore.bounds", "loocore.stability", "loocore.studies", "loocore.plots"]
+    if np.lib.NumpyVersion(np.__version__) >= "2.0.0":  # earlier ones load it themselves
+        lazy.append("numpy.random")
+    assert output(f"print([name for name in {optional + slow + lazy} if name in sys.modules])") == "[]"
+
+
+def test_lazy_names():
+    assert set(loocore.__all__) <= set(dir(loocore))
+    assert output("from loocore import *; print(bound is bounds.bound, simulate.__name__)") == "True simulate"
+    with pytest.raises(AttributeError, match="no attribute 'lou'"):
+        _ = loocore.lou
+
+
+def test_a_missing_scikit_learn_names_the_extra():
+    assert ".[sklearn]" in output("sys.modules['sklearn'] = None; import loocore.sklearn")
+
+
+@pytest.mark.parametrize("name", native.INSTRUCTION_SETS)
+def test_the_environment_is_respected(name):
+    script = "loocore.show_config(); print(loocore.native.kernels.__name__)"
+    shown = output(script, OMP_NUM_THREADS="1", LOOCORE_INSTRUCTION_SET=name)
+    assert f"instruction set: {name} " in shown and shown.endswith(f"._{name}")
+    assert "default threads: 1\n" in shown and f"NumPy {np.__version__}" in shown
+
+
+def test_an_unknown_instruction_set_is_refused():
+    assert "LOOCORE_INSTRUCTION_SET is 'mmx'" in output("", LOOCORE_INSTRUCTION_SET="mmx")
+
+
+@linux_only
+def test_threads_start_only_as_allowed():
+    script = """
+        x = np.linspace(0, 1, 300_000)
+        before = len(os.listdir("/proc/self/task"))
+        for rows, n_threads in [(300_000, None), (50, 3), (300_000, 3)]:
+            loo(KernelDensity(0.1), x[:rows], n_threads=n_threads)
+            print(len(os.listdir("/proc/self/task")) > before)
+    """
+    assert output(script, OMP_NUM_THREADS="1").split() == ["False", "False", str(native.kernels.has_openmp())]
+
+
+@linux_only
+def test_a_forked_child_works_after_threaded_use():
+    script = """
+        import signal
+        x = np.linspace(0, 1, 300_000)
+        risk = lambda: loo(KernelDensity(0.1), x, n_threads=2).risk + loo(OLS(), x, x**2, n_threads=2).risk
+        expected = risk()
+        if os.fork() == 0:
+            signal.alarm(30)  # so that a hang fails
+            os._exit(risk() != expected)
+        print(os.wait()[1], risk() == expected)
+    """
+    assert output(script) == "0 True"
+
+
+@linux_only
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_ctrl_c_stops_a_kernel(n_threads):
+    script = f"""
+        import signal, traceback
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
+        X = np.random.default_rng(0).normal(size=(1_000_000, 8))  # many minutes of direct sums
+        try:
+            print(flush=True)
+            loo(KernelDensity(2.0), X, n_threads={n_threads})
+        except KeyboardInterrupt:
+            print("kernel_density" in traceback.format_exc(), loo(loocore.Mean(), [0, 2]).risk)
+    """
+    with subprocess.Popen(command(script), stdout=subprocess.PIPE, text=True) as child:
+        try:
+            child.stdout.readline()
+            time.sleep(0.5)
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=20)[0].strip() == "True 4.0"
+        finally:
+            child.kill()
+
+
+@pytest.mark.parametrize(
+    ("model", "kernel"), [(OLS(), "gram_loo"), (KernelRegression(0.1), "kernel_regression")]
+)
+def test_the_gil_is_released(model, kernel, rng):
+    """With forced switches turned off, this thread sees the worker only where it lets go of the GIL."""
+    x, seen = rng.normal(size=1_000_000), set()
+    worker = threading.Thread(target=lambda: [loo(model, x, x, n_threads=1).risk for _ in range(20)])
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        worker.start()
+        while frame := sys._current_frames().get(worker.ident):
+            seen.update(frame.f_code.co_names)
+            time.sleep(0.001)
+    finally:
+        sys.setswitchinterval(interval)
+        worker.join()
+    assert kernel in seen
+
+
+def bits(X, y, n_threads):
+    results = [
+        loo(OLS(), X, y, n_threads=n_threads),
+        kfold(Ridge(1.0), X, y, rng=0, n_threads=n_threads),
+        select(Ridge(), X, y, grid=[1, 10], n_threads=n_threads).result,
+        loo(KernelDensity(0.1), X[:, 0], n_threads=n_threads),
+        loo(KernelRegression(0.3), X[:, :2], y, n_threads=n_threads),
+    ]
+    return joblib.hash([(result.risk, result.losses.tobytes()) for result in results])
+
+
+def test_the_same_bits_however_it_is_called(rng, tmp_path):
+    X, y = rng.normal(size=(30_000, 5)), rng.normal(size=30_000)
+    expected = bits(X, y, 1)
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda n_threads: bits(X, y, n_threads), [1, 2, 3, 1] * 2)) == {expected}
+    np.save(tmp_path / "X.npy", X)
+    assert bits(np.load(tmp_path / "X.npy", mmap_mode="r"), y, 2) == expected
+
+
+def test_the_same_bits_in_joblib_workers():
+    script = """
+        from joblib import Parallel, delayed
+        X = np.random.default_rng(0).normal(size=(200_000, 2))  # large enough for joblib to memory-map
+        def bits(model, X):
+            return loo(model, X[:, 0], X[:, 1], n_threads=2).losses.tobytes()
+        models = [OLS(), KernelRegression(0.1)]
+        expected = [bits(model, X) for model in models]
+        print(Parallel(2)(delayed(bits)(model, X) for model in models) == expected)
+    """
+    assert output(script) == "True"
+
+
+@linux_only
+@pytest.mark.allocator
+def test_a_failed_allocation_is_a_memory_error():
+    """Raise the limit by steps, so that each of a call's large allocations gets its turn to fail."""
+    script = """
+        import resource
+        x, y = np.random.default_rng(0).standard_cauchy((2, 200_000))
+        plane, messages = np.c_[x, y][:30_000], set()
+        _, hard = resource.getrlimit(resource.RLIMIT_AS)
+        for call in [
+            lambda: loo(KernelDensity(1e-4), x),
+            lambda: loo(KernelDensity(0.1), plane),
+            lambda: kfold(KernelRegression(0.1, degree=1), x, y, rng=0),
+            lambda: loo(OLS(), x, y),
+        ]:
+            expected, room, risk = call().risk, 2**18, None
+            while risk is None:
+                resource.setrlimit(resource.RLIMIT_AS, (memory(0) + room, hard))
+                try:
+                    risk = call().risk
+                except MemoryError as error:
+                    messages.add(str(error))
+                resource.setrlimit(resource.RLIMIT_AS, (hard, hard))
+                room += room // 3
+            assert risk == expected
+        print("loocore could not allocate its working memory" in messages)
+    """
+    assert output(script, OMP_NUM_THREADS="1", MALLOC_MMAP_THRESHOLD_="65536") == "True"
+
+
+@linux_only
+@pytest.mark.allocator
+def test_memory_does_not_creep():
+    script = """
+        import contextlib
+        x, y = np.random.default_rng(0).normal(size=(2, 20))
+        bad, labels = np.r_[x[1:], np.nan], np.arange(20) % 3
+        def calls(count):
+            for _ in range(count // 5):
+                loo(OLS(), x, y).losses
+                loo(KernelDensity(0.5), x).losses
+                kfold(KernelRegression(0.5), x, y, folds=labels)
+                KernelDensity(0.5).fit(x).predict(y)
+                with contextlib.suppress(ValueError):
+                    loo(KernelRegression(0.5), bad, y)
+            return memory(1)
+        print(-calls(5_000) + calls(100_000))
+    """
+    assert int(output(script)) < 500_000  # the smallest leak in one of the five calls would be 640 kB
