@@ -1,6 +1,7 @@
 """Ways to say which rows are held out together."""
 
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loocore import native
-from loocore.inputs import Data, common_index, is_missing
+from loocore.inputs import Data, common_index, is_missing, require_unmasked
 from loocore.types import Seed
 
 _FEW_FOLDS = 256  # beyond this, evening out dealt folds costs more than a shuffle
@@ -37,7 +38,7 @@ def as_folds(folds: Any, data: Data, rng: Seed) -> Folds | None:
         result = _split_folds(folds, data)
     else:
         common_index(X=data.index, folds=getattr(folds, "index", None))
-        result = _labelled_folds(np.asarray(folds), rows)
+        result = _labelled_folds(folds, rows)
     if result.count < 2:
         raise ValueError("folds puts every row in one fold, which leaves nothing to fit on")
     if data.weights is not None and np.count_nonzero(np.bincount(result.labels, data.weights)) < 2:
@@ -54,7 +55,12 @@ def _random_folds(count: int, rows: int, rng: Seed) -> Folds:
     return Folds((generator.permutation(rows) % count).astype(np.int32), count)
 
 
-def _labelled_folds(labels: NDArray[Any], rows: int) -> Folds:
+def _labelled_folds(given: Any, rows: int) -> Folds:
+    require_unmasked(given, "folds")
+    try:
+        labels = np.asarray(given)
+    except ValueError as error:
+        raise ValueError("folds must hold one label a row, not lists of rows") from error
     if labels.shape != (rows,):
         raise ValueError(
             f"folds must be an integer, a splitter or one label for each of the {rows} rows; "
@@ -65,14 +71,25 @@ def _labelled_folds(labels: NDArray[Any], rows: int) -> Folds:
         present = np.bincount(small) > 0
         renumbered = small if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[small]
         return Folds(renumbered, int(present.sum()))
-    if labels.dtype.kind == "O":
-        missing = np.array([is_missing(label) for label in labels])
-    else:
-        missing = labels != labels
-    if missing.any():
+    if labels.dtype.kind == "O" or (labels.dtype.kind in "US" and isinstance(given, list | tuple)):
+        # From the caller's own list, since NumPy turns NaN among strings into "nan".
+        return _object_folds(labels.tolist() if labels.dtype.kind == "O" else given)
+    if (missing := labels != labels).any():
         raise ValueError(f"folds has a missing label in row {np.argmax(missing)}")
     distinct, numbers = np.unique(labels, return_inverse=True)
     return Folds(numbers.astype(np.int32), len(distinct))
+
+
+def _object_folds(labels: Sequence[Any]) -> Folds:
+    """Hashing spares a sort of n Python objects."""
+    distinct = dict.fromkeys(labels)
+    if any(map(is_missing, distinct)):
+        raise ValueError(f"folds has a missing label in row {list(map(is_missing, labels)).index(True)}")
+    try:
+        number = {label: place for place, label in enumerate(sorted(distinct))}
+    except TypeError as error:
+        raise TypeError(f"folds mixes labels of different kinds: {error}") from None
+    return Folds(np.fromiter(map(number.get, labels), np.int32, len(labels)), len(number))
 
 
 def _split_folds(splitter: Any, data: Data) -> Folds:
@@ -80,7 +97,9 @@ def _split_folds(splitter: Any, data: Data) -> Folds:
     labels = np.full(rows, -1, np.int32)
     count = 0
     for train, test in splitter.split(data.X, data.y):
-        if (labels[test] >= 0).any() or len(train) + len(test) != rows:
+        held, trained = np.zeros((2, rows), bool)
+        held[test] = trained[train] = True
+        if (labels[test] >= 0).any() or (held == trained).any() or len(train) + len(test) != rows:
             raise ValueError(
                 f"folds must partition the rows and train on all the others; split {count} of "
                 f"{type(splitter).__name__} does not"

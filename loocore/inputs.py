@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,8 @@ MAX_WEIGHT_RATIO = 1e100
 
 _FLOAT64 = np.dtype(np.float64)
 _SCAN_ROWS = 1 << 16
+_NOT_REAL = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64, np.ndarray)
+_UNLABELLED = (np.ndarray, type(None))
 
 
 @dataclass(slots=True)
@@ -59,7 +62,7 @@ def as_data(X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_ro
         data.y = _same_length(as_floats(y, "y"), "y", n)
     if weights is not None:
         data.weights = _check_weights(_same_length(as_floats(weights, "weights"), "weights", n), min_rows)
-    if type(X) is not np.ndarray or (y is not None and type(y) is not np.ndarray):
+    if type(X) is not np.ndarray or type(y) not in _UNLABELLED or type(weights) not in _UNLABELLED:
         given = {"X": X, "y": y, "weights": weights}
         data.index = common_index(**{name: getattr(v, "index", None) for name, v in given.items()})
         data.columns = getattr(X, "columns", None)
@@ -113,7 +116,15 @@ def check_level(level: float) -> float:
 
 
 def is_missing(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    if value is None or type(value).__name__ == "NAType":
+        return True
+    unequal = value != value
+    return unequal is True or unequal is np.True_  # a nested array gives an array
+
+
+def require_unmasked(values: Any, name: str) -> None:
+    if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has a masked value in row {np.argwhere(np.atleast_1d(values.mask))[0, 0]}")
 
 
 def _convert(values: Any, name: str) -> NDArray[Any]:
@@ -121,8 +132,7 @@ def _convert(values: Any, name: str) -> NDArray[Any]:
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     if hasattr(values, "columns") and hasattr(values, "dtypes"):
         return _convert_frame(values, name)
-    if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(f"{name} has a masked value in row {np.argwhere(np.atleast_1d(values.mask))[0, 0]}")
+    require_unmasked(values, name)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -139,8 +149,10 @@ def _convert(values: Any, name: str) -> NDArray[Any]:
     for place, value in np.ndenumerate(array):
         if is_missing(value):
             raise ValueError(f"{name} has NaN or a missing value in row {place[0]}")
-        if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__"):
+        if isinstance(value, _NOT_REAL) or not hasattr(value, "__float__"):
             raise TypeError(f"{name} must hold real numbers, but row {place[0]} has {value!r}")
+        if isinstance(value, int) and abs(value) > sys.float_info.max:
+            raise ValueError(f"{name} has a value too large for float64 in row {place[0]}")
     return array
 
 
@@ -153,7 +165,10 @@ def _convert_frame(frame: Any, name: str) -> NDArray[Any]:
     array = np.empty(frame.shape, order="F")
     columns = frame.items() if hasattr(frame, "items") else zip(frame.columns, frame, strict=True)
     for place, (label, column) in enumerate(columns):
-        array[:, place] = _convert(column, f"{name} column {label!r}")
+        values = _convert(column, f"{name} column {label!r}")
+        if values.ndim != 1:
+            raise TypeError(f"{name} column {label!r} must hold real numbers, not {column.dtype}")
+        array[:, place] = values
     if name != "X":
         require_finite(array, name, frame.columns)
     return array

@@ -21,6 +21,7 @@ class Fitted(ABC):
     """A model fitted to data. It keeps no reference to the caller's arrays."""
 
     n_columns: int
+    _columns: list[Any] | None = None  # their names, if it was fitted on a data frame
 
     def predict(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
         """The fitted value, or the density, at each row of X."""
@@ -34,10 +35,13 @@ class Fitted(ABC):
         points = as_matrix(np.atleast_1d(X) if np.isscalar(X) else X, "X")
         if points.shape[1] != self.n_columns:
             raise ValueError(f"X has {points.shape[1]} columns but the model was fitted on {self.n_columns}")
+        columns = getattr(X, "columns", None)
+        if columns is not None and self._columns not in (None, list(columns)):
+            raise ValueError(f"X has the columns {list(columns)} but the model was fitted on {self._columns}")
         try:
             return evaluate(points, native.thread_count(n_threads))
         except FloatingPointError:
-            raise Data(points, columns=getattr(X, "columns", None)).diagnosis() from None
+            raise Data(points, columns=columns).diagnosis() from None
 
 
 class Model(ABC):
@@ -58,9 +62,12 @@ class Model(ABC):
         """Fit on all rows, and return an object with `predict`."""
         data = self._data(X, y, weights, min_rows=1)
         try:
-            return self._fit(data, native.thread_count(n_threads))
+            fitted = self._fit(data, native.thread_count(n_threads))
         except FloatingPointError:
             raise data.diagnosis() from None
+        if data.columns is not None:
+            fitted._columns = list(data.columns)
+        return fitted
 
     def _data(self, X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_rows: int = 2) -> Data:
         """Check the input. A model that scores X itself sets `y` to it."""
