@@ -43,7 +43,10 @@ def output(script, **environment):
 
 def test_import_loads_little():
     optional = ["pandas", "polars", "sklearn", "matplotlib", "dask", "distributed", "tqdm", "threadpoolctl"]
-    slow = [f"scipy.{name}" for name in "linalg optimize special stats integrate sparse fft signal".split()]
+    slow = [
+        f"scipy.{name}"
+        for name in ["linalg", "optimize", "special", "stats", "integrate", "sparse", "fft", "signal"]
+    ]
     lazy = ["loocore.bounds", "loocore.stability", "loocore.studies", "loocore.plots"]
     if np.lib.NumpyVersion(np.__version__) >= "2.0.0":  # earlier ones load it themselves
         lazy.append("numpy.random")
