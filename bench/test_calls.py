@@ -1,4 +1,4 @@
-"""Every public call at three sizes, on data unlike the jobs', so that a slow corner shows beside its siblings."""
+"""Every public call at three sizes, on data unlike the jobs', so that slow corners show."""
 
 import functools
 import subprocess

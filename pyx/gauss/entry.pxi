@@ -21,11 +21,6 @@ cdef Problem pose(const Smoother* job) noexcept nogil:
     return p
 
 
-cdef void smooth(Team* team, const Smoother* job) noexcept nogil:
-    cdef Problem p = pose(job)
-    solve(team, &p)
-
-
 cdef double squared_density_integral(
     Team* team, Matrix x, Matrix weights, const double* bandwidth, double pair_total=NAN
 ) noexcept nogil:

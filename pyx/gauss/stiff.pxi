@@ -52,8 +52,11 @@ cdef Candidate pop(Heap* heap) noexcept nogil:
     return first
 
 
-cdef Py_ssize_t eliminate(Factor* f, double weight, double excess) noexcept nogil:
-    """Rotate `incoming` into the factor, or with no weight just reduce it. Returns a new direction, or -1."""
+cdef Py_ssize_t eliminate(Factor* f, double weight, double excess, double rounding) noexcept nogil:
+    """Rotate `incoming` into the factor, or with no weight just reduce it. Returns a new direction, or -1.
+
+    `rounding` is what `excess` less a slope's birth falls short of the truth.
+    """
     cdef Py_ssize_t k, j, lead = -1
     cdef double x, share, grown, keep_old, take_new, value
     cdef double* row
@@ -61,7 +64,7 @@ cdef Py_ssize_t eliminate(Factor* f, double weight, double excess) noexcept nogi
         f.noise[j] = fabs(f.incoming[j])
     for k in range(f.rank):
         x, row = f.incoming[f.lead[k]], f.rows + k * f.width
-        share = weight * exp(min(f.birth[k] - excess, 0) / 2) if weight else 0
+        share = weight * exp(min(f.birth[k] - excess - (rounding if k else 0), 1) / 2) if weight else 0
         grown = f.weight[k] + share * x * x
         keep_old, take_new, f.weight[k] = f.weight[k] / grown, share * x / grown, grown
         weight *= keep_old
@@ -92,7 +95,7 @@ cdef bint reaches_target(Factor* f, const Query* q) noexcept nogil:
     f.incoming[0] = 1
     for a in range(q.p.d):
         f.incoming[1 + a] = -lane(q.t.offset[a], 0)
-    return eliminate(f, 0, 0) < 0
+    return eliminate(f, 0, 0, 0) < 0
 
 
 cdef void take_least_slope(Factor* f) noexcept nogil:
@@ -129,13 +132,18 @@ cdef double settled_excess(Factor* f, const Query* q, const double* sizes, doubl
     return result - 2 * log(max(share, 1e-250))
 
 
+cdef inline double excess_over(double x, double other, double target, double scale) noexcept nogil:
+    cdef double total = x + other, part = total - x
+    return (x - other) * scale * ((total - 2 * target + ((x - (total - part)) + (other - part))) * scale)
+
+
 cdef void fit_stiff_row(const Sweep* job, Query* q, Heap* heap, Factor* f, double* sizes, Lanes row) noexcept nogil:
     cdef const Problem* p = job.p
     cdef const Cloud* cloud = &job.tree.cloud
-    cdef Py_ssize_t a, c, place, j, pivot = <Py_ssize_t>lane(q.place, 0), steps = 0
+    cdef Py_ssize_t a, c, place, j, pivot = <Py_ssize_t>lane(q.place, 0), second = 0, steps = 0
     cdef vec[LEAF] excess
     cdef Candidate item
-    cdef double limit = 0, weight, kernel
+    cdef double limit = 0, gap, kernel
     f.rank = heap.count = 0
     for c in range(p.channels):
         sizes[c] = 0
@@ -166,7 +174,12 @@ cdef void fit_stiff_row(const Sweep* job, Query* q, Heap* heap, Factor* f, doubl
                 sizes[c] += kernel * fabs(cloud.values[c * cloud.stride + place])
             for c in range(1, p.channels):
                 f.incoming[p.d + c] = response(p, cloud, place, c) - response(p, cloud, pivot, c)
-            eliminate(f, cloud.values[place], item.excess)
+            if p.d == 1 and f.rank == 2:  # two sources nearly as far on opposite sides share the slope
+                gap = excess_over(cloud.coordinates[place], cloud.coordinates[second], lane(q.target[0], 0), p.scale[0])
+                eliminate(f, cloud.values[place], item.excess, gap - (item.excess - f.birth[1]))
+            else:
+                second = place
+                eliminate(f, cloud.values[place], item.excess, 0)
     if not reaches_target(f, q):
         take_least_slope(f)
     for c in range(1, p.channels):

@@ -1,6 +1,6 @@
 """Measure how often `interval()` covers the fitted model's risk, beside mean +- 1.96 sd / sqrt(n).
 
-python -m bench.coverage [--replications 1000] [--sizes 30 100 1000] [--only ridge] [--verbose]
+python -m bench.interval_coverage [--replications 1000] [--sizes 30 100 1000] [--only ridge] [--verbose]
 """
 
 import argparse
