@@ -41,6 +41,7 @@ include "intervals.pxi"
 # Gaussian sums
 include "gauss/problem.pxi"
 include "gauss/finish.pxi"
+include "gauss/heavy.pxi"
 include "gauss/line.pxi"
 include "gauss/window.pxi"
 include "gauss/cloud.pxi"

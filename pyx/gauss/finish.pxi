@@ -48,7 +48,7 @@ cdef inline vec training_weight(const Problem* p, Lanes rows) noexcept nogil:
     if p.weights.data == NULL:
         return splat(p.total_weight - 1)
     own = fetch(&p.weights, 0, rows)
-    return where(equal(own, splat(p.heavy_weight)), splat(p.light_total), p.total_weight - own)
+    return where(less(splat(0.6 * p.total_weight), own), splat(p.rest_weight), p.total_weight - own)
 
 
 cdef inline void put_prediction(const Problem* p, Py_ssize_t channel, Lanes rows, vec value) noexcept nogil:

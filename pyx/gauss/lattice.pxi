@@ -69,6 +69,7 @@ cdef void spread_piece(void* context, Py_ssize_t index, int thread) noexcept nog
             field = lattice.fields[f]
             for i in range(s.count):
                 amounts[i] = cloud.values[field.channel * cloud.stride + places[i]]
+                amounts[i] = amounts[i] if fabs(amounts[i]) <= p.cap[field.channel] else 0
                 amounts[i] = fabs(amounts[i]) if field.magnitude else amounts[i]
             for i in range(s.count if field.first < 0 and not field.magnitude else 0):
                 masses[field.channel * lattice.coarse_cells + s.coarse[i]] += fabs(amounts[i])
@@ -138,7 +139,7 @@ cdef void smooth_block(Lattice* lattice, const Block* block, double* grid, doubl
         place = lattice.field_count * lattice.nodes + c * lattice.coarse_cells
         count = list_sources(lattice, block, near, neighbours, lattice.fields[0], place, sources)
         for i in range(lattice.coarse_cells):
-            grid[place + i] = LATTICE_TAIL * p.bound[c]
+            grid[place + i] = LATTICE_TAIL * light_bound(p, c)
         for a in range(p.d):  # the error along one axis, times the kernel along the others
             for b in range(3):
                 how.taps[b] = &COARSE_ERROR[0] if a == b else &COARSE_KERNEL[0]
@@ -198,13 +199,15 @@ cdef inline int finish_stamps(
         t.size[c] = splat(0.0)
     for f in range(lattice.field_count):
         field, value = lattice.fields[f], load(grid + lattice.grid_step + f * STAMPS + i)
-        own = channel_at(p, field.channel, rows) if p.held_out else splat(0.0)
+        own = light_part(p, field.channel, channel_at(p, field.channel, rows)) if p.held_out else splat(0.0)
         own = -own * t.offset[field.first] if field.first >= 0 else own
         own = -own * t.offset[field.second] if field.second >= 0 else own
         if field.magnitude:
             t.size[field.channel] = value - vabs(own)
         else:
             t.sums[f] = value - own
+    if p.heavy_count:
+        add_heavy_rows(p, &t, rows)
     return finish(p, &t, rows, splat(0.0), False)
 
 

@@ -139,7 +139,8 @@ cdef void spread_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nog
         for c in range(p.channels):
             table = sheet_of(line, chunk, 0, c)
             for i from 0 <= i < count by LANES:
-                value = keep(first_lanes(count - i), channel_at(&p, c, lanes_from(start + i, NULL, stop)))
+                value = light_part(&p, c, channel_at(&p, c, lanes_from(start + i, NULL, stop)))
+                value = keep(first_lanes(count - i), value)
                 store(values + i, vabs(value))
                 add_powers(table, boxes + i, value, load(within + i))
             if p.cancels[c]:
@@ -275,7 +276,7 @@ cdef void fit_cells(void* context, Py_ssize_t batch, int thread) noexcept nogil:
                 convolve(cells_of(line, line.floors, fold, c) + start, mass - 8, count, 1, LINE_FLOOR + MARGIN - 8, 17)
             for cell in range(start, stop):
                 guard = cell == 0 or cell == line.cells - 1
-                errors[cell] += LINE_TAIL * p.bound[c]
+                errors[cell] += LINE_TAIL * light_bound(p, c)
                 if (line.clipped[0] and cell <= MARGIN) or (line.clipped[1] and cell >= line.cells - 1 - MARGIN):
                     errors[cell] = INFINITY
                 if skip_empty and not guard and cells_of(line, line.masses, 0, 0)[cell] == 0:
@@ -316,12 +317,14 @@ cdef inline void evaluate_rows(
             for k in range(p.terms):
                 t.sums[k] = polynomial_at(sheet_of(line, 0, 0, k), boxes + i, load(within + i))
             for c in range(p.channels):
-                own = channel_at(p, c, rows) if subtract else splat(0.0)
+                own = light_part(p, c, channel_at(p, c, rows)) if subtract else splat(0.0)
                 t.sums[first_term(p, c)] = t.sums[first_term(p, c)] - own
                 t.error[c] = gather(cells_of(line, line.errors, 0, c), cells + i)
                 t.size[c] = splat(0.0)
                 if c > 0 and p.cancels[c]:
                     t.size[c] = gather(cells_of(line, line.floors, 0, c), cells + i) - vabs(own)
+            if p.heavy_count:
+                add_heavy_rows(p, t, rows)
             mark(line.pending + start + i, finish(p, t, rows, splat(0.0), False))
 
 
@@ -373,7 +376,7 @@ cdef void evaluate_line(Team* team, Line* line) noexcept nogil:
     cdef Py_ssize_t size = p.channels * line.step
     if failed(team):
         return
-    if p.pair_total != NULL and not line.clipped[0] and not line.clipped[1]:
+    if p.pair_total != NULL and not p.heavy_count and not line.clipped[0] and not line.clipped[1]:
         p.pair_total[0] = line_pair_total(team, line)
     if line.folds > 1:
         leave_folds_out(line.nodes, line.folds, size, size)

@@ -17,6 +17,9 @@ cdef enum Output:
     SUMS  # every term about the target, then a bound on their relative error
     ROUGH_TOTAL  # channel 0 with the row itself, accurate only beside the average row
 
+cdef enum:
+    MOST_HEAVY = 24
+
 cdef struct Problem:
     Matrix x, y, weights, targets
     bint held_out  # the targets are the sources, each without itself or its fold
@@ -40,7 +43,10 @@ cdef struct Problem:
     double* bound  # for each channel, a bound on the sum of its magnitudes
     bint* cancels  # for each channel, whether its terms can cancel
     double total_weight, log_norm
-    double heavy_weight, light_total  # the largest weight and the sum of the rest, if it is over half
+    double largest_weight, rest_weight  # the second is the sum of the others if the first is most, else 0
+    double* cap  # for each channel: grids leave out values above it, which are listed next
+    int heavy_count
+    int32_t[MOST_HEAVY] heavy_rows, heavy_channels
     double* training_weight  # for each fold
     double* scratch  # a Tally for each thread
     Py_ssize_t scratch_step
@@ -69,6 +75,11 @@ cdef inline Lanes lanes_from(Py_ssize_t start, const int32_t* index, Py_ssize_t 
 cdef inline Py_ssize_t row_of(Lanes rows, int i) noexcept nogil:
     i = min(i, rows.count - 1)
     return rows.start + i if rows.index == NULL else rows.index[rows.start + i]
+
+
+cdef inline Py_ssize_t scattered_row(Py_ssize_t i, Py_ssize_t rows) noexcept nogil:
+    """The i-th row of a sample that is spread evenly but falls in step with no period."""
+    return <Py_ssize_t>(((<uint64_t>(i + 1) * 0x9E3779B97F4A7C15ULL) >> 32) * rows >> 32)
 
 
 cdef inline vec fetch(const Matrix* m, Py_ssize_t column, Lanes rows) noexcept nogil:
@@ -151,16 +162,14 @@ cdef void weigh_training_sets(Team* team, Problem* p) noexcept nogil:
     """Total weights, never found by subtracting a part that is nearly the whole."""
     cdef Py_ssize_t i, n = p.x.rows
     cdef const double* w = p.weights.data
-    cdef double least, part, before = 0, after = 0
+    cdef double least, before = 0, after = 0
     cdef double* own
-    p.total_weight, p.heavy_weight, p.light_total = n, INFINITY, 0
+    p.total_weight, p.largest_weight, p.rest_weight = n, 1, 0
     if w != NULL:
         p.total_weight = n * average(team, p.weights, dense(NULL, 0, 0), PLAIN)
-        find_range(team, p.weights, &least, &part)
-        if not failed(team) and part > 0.6 * p.total_weight:
-            p.heavy_weight = part
-            for i in range(n):
-                p.light_total += w[i] if w[i] != part else 0
+        find_range(team, p.weights, &least, &p.largest_weight)
+        for i in range(n if p.largest_weight > 0.6 * p.total_weight else 0):
+            p.rest_weight += w[i] if w[i] != p.largest_weight else 0
     if p.labels != NULL:
         own, p.training_weight = zeros(team, p.folds), doubles(team, p.folds)
         if failed(team):
@@ -182,12 +191,15 @@ cdef void survey(Team* team, Problem* p) noexcept nogil:
     p.weight_terms, p.response_terms = count_terms(d, p.weight_order), count_terms(d, p.response_order)
     p.terms = first_term(p, channels)
     p.scratch_step = 8 * (p.terms + 2 * channels + (d + 8) * (d if p.weight_order else 1) + 24 * d + 8)
-    p.scratch = doubles(team, team.threads * p.scratch_step + 5 * d + 3 * channels)
+    p.scratch = doubles(team, team.threads * p.scratch_step + 5 * d + 4 * channels)
     if failed(team):
         return
     p.scale = p.scratch + team.threads * p.scratch_step
     p.low, p.high, p.unit = p.scale + d, p.scale + 3 * d, p.scale + 5 * d
-    p.bound, p.cancels = p.unit + channels, <bint*>(p.unit + 2 * channels)
+    p.bound, p.cap, p.cancels = p.unit + channels, p.unit + 2 * channels, <bint*>(p.unit + 3 * channels)
+    p.heavy_count = 0
+    for c in range(channels):
+        p.cap[c] = INFINITY
     find_range(team, p.x, p.low, p.high)
     if not p.held_out:
         find_range(team, p.targets, p.low + d, p.high + d)

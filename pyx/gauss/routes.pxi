@@ -116,6 +116,7 @@ cdef void solve(Team* team, Problem* p) noexcept nogil:
     cdef uint8_t* pending = NULL
     survey(team, p)
     if not failed(team) and p.targets.rows:
+        find_heavy_rows(p)
         pending = try_line(team, p)
     if not failed(team) and p.labels != NULL and p.d <= 3 and p.x.rows > 2000:
         if pending == NULL or list_flags(pending, p.x.rows, NULL) > p.x.rows // 64:

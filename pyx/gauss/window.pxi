@@ -16,11 +16,6 @@ cdef int compare_doubles(const void* a, const void* b) noexcept nogil:
     return ((<double*>a)[0] > (<double*>b)[0]) - ((<double*>a)[0] < (<double*>b)[0])
 
 
-cdef inline Py_ssize_t scattered_row(Py_ssize_t i, Py_ssize_t rows) noexcept nogil:
-    """The i-th row of a sample that is spread evenly but falls in step with no period."""
-    return <Py_ssize_t>(((<uint64_t>(i + 1) * 0x9E3779B97F4A7C15ULL) >> 32) * rows >> 32)
-
-
 cdef bint densest_stretch(const Problem* p, double rows_per_length, double* low, double* high) noexcept nogil:
     """The stretch that gains most, where a row gains 1 and a unit of length costs `rows_per_length`."""
     cdef double[WINDOW_SAMPLE] sample

@@ -1,4 +1,6 @@
 import json
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -30,6 +32,19 @@ def test_version_1_opens_and_gives_back_its_samples(path):
     assert (study.sizes.tolist(), study.replications, study.seed) == ([10, 20], 2, 12)
     np.testing.assert_array_equal(study.errors, np.subtract(VERSION_1["risks"], VERSION_1["estimates"]))
     assert loo(OLS(), *study.sample(20, 1), loss="absolute").risk == pytest.approx(study.estimates[1, 1])
+
+
+def test_a_version_1_checkpoint_resumes(path):
+    finished = struct.pack("<qq4d", 10, 0, *VERSION_1["estimates"][0], *VERSION_1["risks"][0])
+    records = b"".join(
+        struct.pack("<QI", len(content), zlib.crc32(content)) + content
+        for content in (VERSION_1["settings"].encode(), finished)
+    )
+    length = 37 + len(records)
+    path.write_bytes(b"loocore checkpoint 1\n" + struct.pack("<Qq", length, ~length) + records)
+    study = simulate(OLS(), laws.GaussianLinear(5), [10, 20], 2, loss="absolute", checkpoint=path)
+    assert study.risks[0].tolist() == VERSION_1["risks"][0]  # kept as stored, with 12 digits
+    np.testing.assert_allclose(study.risks[1], VERSION_1["risks"][1], rtol=1e-9)
 
 
 def test_a_new_file_has_the_fields_of_version_1(path):
