@@ -11,6 +11,7 @@ from loocore.inputs import Data, check_number
 from loocore.intervals.terms import Effect
 from loocore.losses import HeldOut, Loss
 from loocore.models.base import Fitted, Model, check_model
+from loocore.models.kernel import FittedDensity
 from loocore.tuning import Curve, Search
 from loocore.types import Floats
 
@@ -29,6 +30,19 @@ class TruncatedFit(Fitted):
 
     def _predict(self, X: Floats, threads: int) -> Floats:
         return self.fitted._predict(_clip(X, self.level), threads)
+
+
+class TruncatedDensity(TruncatedFit):
+    """The same, of a density."""
+
+    fitted: "FittedDensity | TruncatedDensity"
+
+    def log_density(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        """The log of `predict`, right even where the density underflows."""
+        return self._at(self._log_density, X, n_threads)
+
+    def _log_density(self, X: Floats, threads: int) -> Floats:
+        return self.fitted._log_density(_clip(X, self.level), threads)
 
 
 @dataclass(frozen=True)
@@ -63,7 +77,9 @@ class Truncated(Model):
         )
 
     def _fit(self, data: Data, threads: int) -> TruncatedFit:
-        return TruncatedFit(self.model._fit(self._clipped(data), threads), self.level)
+        fitted = self.model._fit(self._clipped(data), threads)
+        is_density = isinstance(fitted, FittedDensity | TruncatedDensity)
+        return (TruncatedDensity if is_density else TruncatedFit)(fitted, self.level)
 
     def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
         clipped = self._clipped(data)

@@ -35,6 +35,14 @@ def test_a_density_is_evaluated_at_the_clipped_point():
     assert model.fit([0, 5]).predict([30]) == pytest.approx(normal.mean())
 
 
+def test_a_fitted_density_has_a_log_where_it_underflows():
+    fitted = Truncated(Truncated(KernelDensity(0.01), 1), 2).fit([-7, -5])
+    assert fitted.log_density([30]) == pytest.approx(-20_000 - np.log(0.01 * np.sqrt(2 * np.pi)), rel=1e-12)
+    with pytest.raises(ValueError, match="X has an infinite value in row 1"):
+        fitted.log_density([0, np.inf])
+    assert not hasattr(Truncated(OLS(), 1).fit([0, 1], [0, 1]), "log_density")
+
+
 def test_clipping_hides_no_infinity():
     X, y, _ = SAMPLES["ordinary"]()
     model = Truncated(OLS(), 1)
