@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loocore import native
+from loocore.leastsquares.blas import interruptible
 from loocore.leastsquares.design import Design, bands, norms, require_finite
 from loocore.leastsquares.formula import Formula
 from loocore.leastsquares.spectrum import Spectrum
@@ -19,6 +20,7 @@ from loocore.types import Floats
 Rows = NDArray[np.intp]
 
 MAX_KEPT_FITS = 32
+_BATCH_NUMBERS = 2**21  # in a temporary array, when several penalties are taken at once
 
 
 class Deletions:
@@ -43,7 +45,7 @@ class Deletions:
             self._anchor = int(np.argmax([design.row_weights(rows).sum() for rows in groups]))
             source = design.only(self._mask(design, [groups[self._anchor]], True))
         self.design = design._replace(shift=source.shift)
-        self.blocks = [self.design._replace(order=rows).condensed(threads) for rows in groups]
+        self.blocks = self.design.condensed_groups(groups, threads)
         require_finite(self.core, *self.blocks)
 
     @staticmethod
@@ -55,10 +57,12 @@ class Deletions:
     def fill(self, held: HeldOut, alphas: Floats) -> None:
         """Write each group's held-out values, under its own penalty."""
         assert held.predictions is not None and held.residuals is not None
-        done, rows, residuals = self._closed_form(alphas)
-        shape = (-1, *held.residuals.shape[1:])
-        held.residuals[rows] = residuals.reshape(shape)
-        held.predictions[rows] = (self.design.responses[rows] - residuals).reshape(shape)
+        done, shape = np.zeros(len(self.groups), bool), (-1, *held.residuals.shape[1:])
+        for groups, rows, formula in self._formulas:
+            residuals, trusted = formula.residuals(alphas[groups if np.ptp(alphas) else [0], None])
+            done[groups] = trusted[:, 0]
+            held.residuals[rows.ravel()] = residuals.reshape(shape)
+            held.predictions[rows.ravel()] = (self.design.responses[rows] - residuals[:, 0]).reshape(shape)
         for group, (design, fit) in self.refits(np.flatnonzero(~done).tolist()):
             coefficients = fit.coefficients(alphas[group])
             native.kernels.linear_predict(
@@ -68,15 +72,22 @@ class Deletions:
     def losses(self, alphas: Floats, score: int) -> Floats:
         """The groups' summed weighted losses, for each penalty and response."""
         totals = np.zeros((len(alphas), self.design.responses.shape[1]))
-        missing = np.zeros((len(self.groups), len(alphas)), bool)
-        for place, alpha in enumerate(alphas):
-            done, rows, residuals = self._closed_form(np.full(len(self.groups), alpha))
-            totals[place] = self.design.row_weights(rows) @ np.abs(residuals) ** (2 if score == SQUARE else 1)
-            missing[:, place] = ~done
+        missing = np.ones((len(self.groups), len(alphas)), bool)
+        for groups, rows, formula in self._formulas:
+            step = max(
+                1, _BATCH_NUMBERS // (formula.coordinates.size + formula.vectors.size * (rows.shape[1] > 1))
+            )
+            for batch in (slice(start, start + step) for start in range(0, len(alphas), step)):
+                residuals, trusted = formula.residuals(alphas[None, batch])
+                losses = np.where(trusted[..., None, None], np.abs(residuals), 0) ** (
+                    2 if score == SQUARE else 1
+                )
+                totals[batch] += np.einsum("gs,gasr->ar", self.design.row_weights(rows), losses)
+                missing[groups, batch] = ~trusted
         for group, (design, fit) in self.refits(np.flatnonzero(missing.any(axis=1)).tolist()):
-            coefficients = np.stack([fit.coefficients(alpha) for alpha in alphas[missing[group]]], axis=1)
-            flat = coefficients.reshape(-1, design.terms)
-            totals[missing[group]] += native.kernels.path_losses(design, flat, score, self.threads)[0]
+            coefficients = fit.coefficients(alphas[missing[group]])
+            sums = native.kernels.path_losses(design, coefficients, score, self.threads)[0]
+            totals[missing[group]] += sums
         return totals
 
     def refits(self, wanted: list[int]) -> Iterator[tuple[int, tuple[Design, Spectrum]]]:
@@ -105,7 +116,7 @@ class Deletions:
         parts, terms = [], self.design.terms
         for band in bands(stack[:, -1]):
             rows = stack[band]
-            Q, R = np.linalg.qr(rows[:, :terms])
+            Q, R = interruptible(rows.shape, np.linalg.qr, rows[:, :terms])
             parts.append(np.column_stack([R, Q.T @ rows[:, terms:-1], np.full(len(R), rows[:, -1].max())]))
         return np.vstack(parts)
 
@@ -137,7 +148,7 @@ class Deletions:
 
     @cached_property
     def _formulas(self) -> list[tuple[Rows, Rows, Formula]]:
-        """For each size of group that has a closed form: the groups, their rows and the formula."""
+        """For each kind of group that has a closed form: the groups, their rows and the formula."""
         design, sizes = self.design, np.array([len(block) for block in self.blocks])
         if len(sizes) <= 3 or len(self.core) + sizes.sum() > self._most_rows:  # cheaper to refit
             return []
@@ -148,22 +159,26 @@ class Deletions:
         essential = literal & self._essential(norms(vectors[:, rank:], axis=1), starts, sizes)
         errors = np.ones_like(vectors)
         alone = len(self.core) + np.flatnonzero(np.repeat(essential, sizes))
-        vectors[alone, :rank], errors[alone, :rank] = self.whole.sharpen(vectors[alone, :rank])
+        vectors[alone, :rank], errors[alone, :rank] = interruptible(
+            (len(alone), design.terms), self.whole.sharpen, vectors[alone, :rank]
+        )
         if self._anchor is not None:
             literal[self._anchor] = False
         formulas, others = [], self._other_responses()
-        for size in np.unique(sizes[literal]):
-            groups = np.flatnonzero(literal & (sizes == size))
+        for size, is_essential in sorted(
+            set(zip(sizes[literal].tolist(), essential[literal].tolist(), strict=True))
+        ):
+            groups = np.flatnonzero(literal & (sizes == size) & (essential == is_essential))
             rows, places = np.array([self.groups[g] for g in groups]), starts[groups, None] + np.arange(size)
             formula = Formula(
                 self.whole.values,
                 coordinates,
                 vectors[places],
                 errors[places].max(axis=1),
-                essential[groups, None],
+                is_essential,
                 np.sqrt(design.row_weights(rows))[:, :, None],
                 design.responses[rows] - design.shift[design.X.shape[1] :],
-                others[groups, None],
+                others[groups],
             )
             formulas.append((groups, rows, formula))
         return formulas
@@ -188,15 +203,7 @@ class Deletions:
         y, shift = self.design.responses, self.design.shift[self.design.X.shape[1] :]
         counted = np.ones(len(y), bool) if self.design.weights is None else self.design.weights > 0
         rest = norms(y[self._mask(self.design, self.groups, False) & counted] - shift)
-        own = np.array([rest, *(norms(y[rows[counted[rows]]] - shift) for rows in self.groups), 0 * rest])
+        rows, ends = np.concatenate(self.groups), np.cumsum([0, *map(len, self.groups)])
+        inside = np.hypot.reduceat(np.where(counted[rows, None], np.abs(y[rows] - shift), 0), ends[:-1])
+        own = np.vstack([rest, inside, 0 * rest])
         return np.hypot(np.hypot.accumulate(own)[:-2], np.hypot.accumulate(own[::-1])[-3::-1])
-
-    def _closed_form(self, alphas: Floats) -> tuple[NDArray[np.bool_], Rows, Floats]:
-        """Which groups it can be trusted for, their rows, and those rows' residuals."""
-        done = np.zeros(len(self.groups), bool)
-        rows, residuals = [np.zeros(0, np.intp)], [self.design.responses[:0]]
-        for groups, own_rows, formula in self._formulas:
-            values, done[groups] = formula.residuals(alphas[groups])
-            rows.append(own_rows[done[groups]].ravel())
-            residuals.append(values[done[groups]].reshape(-1, values.shape[2]))
-        return done, np.concatenate(rows), np.vstack(residuals)

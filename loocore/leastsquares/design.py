@@ -61,13 +61,7 @@ class Design(NamedTuple):
         Rows of very different weights are factored apart, or the light ones would be lost in rounding.
         """
         if self.is_wide:
-            rows = self._counted_rows()
-            roots = np.sqrt(self.row_weights(rows))
-            ones = np.ones((len(rows), 1))
-            block = np.hstack([ones[:, : self.intercept], self.X[rows], self.responses[rows], ones])
-            block[:, self.intercept : -1] -= self.shift
-            block *= roots[:, None]
-            return block
+            return self._weighted_rows()
         heaviest = 1.0
         if self.weights is not None:
             weights = self.weights if self.order is None else self.weights[self.order]
@@ -78,6 +72,25 @@ class Design(NamedTuple):
                 return np.vstack([self._replace(order=part).condensed(threads) for part in parts])
         factor = native.kernels.triangular_factor(self, threads)
         return np.column_stack([factor, np.full(len(factor), np.sqrt(heaviest))])
+
+    def condensed_groups(self, groups: list[NDArray[np.intp]], threads: int) -> list[Floats]:
+        """`condensed` for each group of rows."""
+        if max(map(len, groups)) > self.terms + 1:
+            return [self._replace(order=rows).condensed(threads) for rows in groups]
+        order = np.concatenate(groups)
+        counted = np.r_[0, np.cumsum(self.row_weights(order) > 0)]
+        return np.split(
+            self._replace(order=order)._weighted_rows(), counted[np.cumsum([*map(len, groups)])[:-1]]
+        )
+
+    def _weighted_rows(self) -> Floats:
+        rows = self._counted_rows()
+        ones = np.ones((len(rows), 1))
+        block = np.hstack([ones[:, : self.intercept], self.X[rows], self.responses[rows], ones])
+        block[:, self.intercept : -1] -= self.shift
+        if self.weights is not None:
+            block *= np.sqrt(self.weights[rows])[:, None]
+        return block
 
     def _counted_rows(self) -> NDArray[np.intp]:
         rows = np.arange(len(self.X)) if self.order is None else self.order

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from loocore.leastsquares.blas import interruptible
 from loocore.leastsquares.design import norms
 from loocore.types import Floats
 
@@ -12,7 +13,7 @@ _MAX_AMPLIFICATION = 1e4  # of rounding errors
 
 
 class Formula(NamedTuple):
-    """For groups of one size. A group's held-out residuals solve (I - H) r = (I - H) y on its own rows.
+    """For groups of one kind. A group's held-out residuals solve (I - H) r = (I - H) y on its own rows.
 
     I - H is a sum of non-negative terms: the null space, and alpha / (s^2 + alpha) along each singular
     vector. Essential rows have no part in the null space, so alpha cancels and may be 0.
@@ -22,31 +23,49 @@ class Formula(NamedTuple):
     coordinates: Floats  # (axes, responses): y along the singular vectors, then the null space
     vectors: Floats  # (groups, size, axes): the rows along the same
     errors: Floats  # (groups, axes): of `vectors`, in units of rounding
-    essential: NDArray[np.bool_]  # (groups, 1)
+    essential: bool
     roots: Floats  # (groups, size, 1): of the weights
     y: Floats  # (groups, size, responses), shifted
-    others: (
-        Floats  # (groups, 1, responses): the norm of y outside the group, which a refit's error scales with
-    )
+    others: Floats  # (groups, responses): the norm of y outside the group, which a refit's error scales with
 
     def residuals(self, alphas: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-        """Shaped like y, and whether to trust each group's."""
-        root = np.sqrt(alphas)[:, None]
+        """Shaped (groups, penalties, size, responses), and whether to trust each group's at each penalty.
+
+        `alphas` has a row for each group, or one row for all.
+        """
+        groups, size, axes = self.vectors.shape
+        return interruptible((size, groups * axes), self._residuals, alphas)
+
+    def _residuals(self, alphas: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        root, vectors = np.sqrt(alphas)[..., None], self.vectors
         damped = np.hypot(self.values, root)
-        least = damped.min(axis=1, keepdims=True, initial=np.inf)
-        factors = np.repeat(1.0 - self.essential, len(self.coordinates), axis=1)
-        factors[:, : len(self.values)] = (np.where(self.essential, least, root) / damped) ** 2
-        scaled = self.vectors * factors[:, None]
-        squares, axes = np.linalg.eigh(scaled @ self.vectors.transpose(0, 2, 1))
-        right = (scaled.reshape(-1, scaled.shape[2]) @ self.coordinates).reshape(self.y.shape)
-        weighted = axes @ (axes.transpose(0, 2, 1) @ right / squares[:, :, None])
-        residuals = weighted / self.roots
+        least = damped.min(axis=2, keepdims=True, initial=np.inf)
+        factors = np.full((*alphas.shape, len(self.coordinates)), 1.0 - self.essential)
+        factors[..., : len(self.values)] = ((least if self.essential else root) / damped) ** 2
+        energy = np.einsum("gsa,gsa->ga", vectors, vectors)[:, None]
+        if vectors.shape[1] == 1:
+            squares = _sums(energy, factors[:, :, None])[..., 0]
+            axes = np.ones((1, 1, 1, 1))
+        else:
+            squares, axes = np.linalg.eigh(
+                vectors[:, None] * factors[:, :, None] @ vectors[:, None].swapaxes(2, 3)
+            )
+        damped_y = factors[:, :, None] * self.coordinates.T
+        weighted = axes @ (axes.swapaxes(2, 3) @ _sums(vectors, damped_y) / squares[..., None])
+        residuals = weighted / self.roots[:, None]
 
         # The rounding error, to first order.
-        reach = norms(scaled.reshape(len(scaled), -1), axis=1)[:, None]
-        error = (factors * self.errors) @ np.abs(self.coordinates)
-        error += reach * (norms(self.coordinates) + norms(weighted, axis=1))
-        error = (error / np.abs(squares[:, :1]))[:, None] / self.roots
-        size = np.minimum(np.abs(residuals), np.abs(self.y - residuals)) + self.others
-        trusted = (np.isfinite(residuals) & (error <= _MAX_AMPLIFICATION * size)).all(axis=(1, 2))
-        return residuals, trusted & (squares[:, 0] > 1e-250)
+        error = _sums(self.errors[:, None], np.abs(damped_y))
+        reach = np.sqrt(_sums(energy, factors[:, :, None] ** 2))
+        error += reach * (norms(self.coordinates) + norms(weighted, axis=2)[:, :, None])
+        error = error / np.abs(squares[..., :1, None]) / self.roots[:, None]
+        size = np.minimum(np.abs(residuals), np.abs(self.y[:, None] - residuals)) + self.others[:, None, None]
+        trusted = (np.isfinite(residuals) & (error <= _MAX_AMPLIFICATION * size)).all(axis=(2, 3))
+        return residuals, trusted & (squares[..., 0] > 1e-140)  # or `reach` would underflow
+
+
+def _sums(rows: Floats, columns: Floats) -> Floats:
+    """(groups, i, axes) and (groups or 1, penalties, j, axes) give (groups, penalties, i, j)."""
+    if len(columns) == 1:
+        return np.tensordot(rows, columns[0], (2, 2)).swapaxes(1, 2)
+    return rows[:, None] @ columns.swapaxes(2, 3)

@@ -16,6 +16,7 @@ from loocore.losses import PLAIN, FunctionLoss, Loss
 from loocore.types import Floats
 
 _BATCH = 64  # penalties a pass
+_MANY_TERMS = 32  # from here on, mapping the rows anew in each pass costs more than keeping them
 _FLAT = 1e6  # this far beyond the squared singular values, a penalty hardly changes the fit
 
 
@@ -81,13 +82,28 @@ class RidgePath:
 
     def _sweep(self, alphas: Floats) -> tuple[Floats, list[int]]:
         """Summed leave-one-out losses, except of the suspect rows, which are the same for all penalties."""
-        spectrum, design = self._spectrum, self._design
-        transform, projected = spectrum.orthonormal()
+        spectrum, (design, transform, projected) = self._spectrum, self._orthonormal
         shrinks = np.ones((len(alphas) + 1, spectrum.rank))
-        shrinks[:-1, design.intercept :] = spectrum.shrinks(alphas)
+        shrinks[:-1, spectrum.intercept :] = spectrum.shrinks(alphas)
         coefficients = np.vstack([shrinks[:-1] * response for response in projected.T])
         return native.kernels.path_losses(
             design, coefficients, self._loss.score, self._threads, transform, shrinks, spectrum.spread
+        )
+
+    @cached_property
+    def _orthonormal(self) -> tuple[Design, Floats | None, Floats]:
+        """The rows, a map to orthonormal coordinates unless they are in those, and y's coordinates."""
+        design, (transform, projected) = self._design, self._spectrum.orthonormal()
+        if len(transform) < _MANY_TERMS:
+            return design, transform, projected
+        (n, p), origin = design.X.shape, np.zeros(len(transform))
+        mapped = np.empty((n, len(transform)), order="F")
+        terms = design._replace(y=None, shift=np.r_[design.shift[:p], origin])
+        native.kernels.linear_predict(terms, transform, mapped, None, self._threads)
+        return (
+            Design(mapped, design.y, design.weights, False, np.r_[origin, design.shift[p:]]),
+            None,
+            projected,
         )
 
     def _by_residuals(self, alpha: float) -> Floats:

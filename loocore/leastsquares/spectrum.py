@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from loocore import native
+from loocore.leastsquares.blas import interruptible, jacobi_svd
 from loocore.leastsquares.design import Design, Spread, norms, require_finite
 from loocore.types import Floats
 
@@ -40,7 +41,10 @@ class Spectrum:
             roots = np.delete(roots, self._pivot)
         require_finite(rows)
         X, self.y = rows[:, : self.p], rows[:, self.p :]
-        self._X, self._parts = X, _wide_parts(X, self.y, threads) or _careful_parts(X, self.y, roots)
+        self._X = X
+        self._parts = _wide_parts(X, self.y, threads) or interruptible(
+            X.shape, _careful_parts, X, self.y, roots
+        )
         self.values, self.noise = self._parts.values, self._parts.noise
         self.projected = self._parts.projected
 
@@ -97,14 +101,14 @@ class Spectrum:
         """The part of each coordinate that ridge regression keeps, along the last axis."""
         return (self.values / np.hypot(self.values, np.sqrt(alphas)[..., None])) ** 2
 
-    def coefficients(self, alpha: float) -> Floats:
-        """A row for each response, on the design's terms."""
-        damped = np.hypot(self.values, np.sqrt(alpha))[:, None]
-        coefficients = self._on_terms(
-            self._parts.mix @ (self.values[:, None] / damped * self.projected / damped)
-        )
+    def coefficients(self, alphas: Floats | float) -> Floats:
+        """For each response, a row for each penalty, on the design's terms."""
+        values, count = self.values[:, None, None], np.size(alphas)
+        damped = np.hypot(values, np.sqrt(alphas))
+        shrunk = values / damped * self.projected[:, :, None] / damped
+        coefficients = self._on_terms(self._parts.mix @ shrunk.reshape(len(values), self.y.shape[1] * count))
         if self.intercept:
-            coefficients[:, 0] += self.means[self.p :]
+            coefficients[:, 0] += np.repeat(self.means[self.p :], count)
         return coefficients
 
     def orthonormal(self) -> tuple[Floats, Floats]:
@@ -116,7 +120,7 @@ class Spectrum:
         return transform, np.vstack([self.means[self.p :] * self.root_weight, self.projected])
 
     def _on_terms(self, mixed: Floats) -> Floats:
-        slopes = mixed.T @ self._parts.basis.T
+        slopes = interruptible(mixed.shape, np.matmul, mixed.T, self._parts.basis.T)
         require_finite(slopes)
         return np.column_stack([-slopes @ self.means[: self.p], slopes]) if self.intercept else slopes
 
@@ -128,7 +132,7 @@ def _wide_parts(X: Floats, y: Floats, threads: int) -> _Parts | None:
     gram, _ = native.kernels.gram_matrix(Design.of(X.T, None, None, False), threads)
     if not 1e-200 < gram.trace() < 1e200:
         return None
-    squares, left = np.linalg.eigh(gram)
+    squares, left = interruptible(gram.shape, np.linalg.eigh, gram)
     if not squares[0] * _MAX_GRAM_CONDITION > squares[-1]:
         return None
     values = np.sqrt(squares)
@@ -206,7 +210,8 @@ def _svd(core: Floats, jacobi: bool) -> tuple[Floats, Floats, Floats]:
     if not jacobi:
         left, values, right = np.linalg.svd(core)
         return left, values, right.T
-    values, left, right, work, _, info = scipy.linalg.lapack.dgejsv(core, joba=2, jobr=0, jobp=0)
-    if info != 0 or not values.min() > values.max() / _MAX_GRADING:
+    require_finite(core)
+    left, values, right = jacobi_svd(core)
+    if not values.min() > values.max() / _MAX_GRADING:
         raise FloatingPointError
-    return left, values * (work[0] / work[1]), right
+    return left, values, right

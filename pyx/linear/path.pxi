@@ -3,8 +3,8 @@
 cdef struct PathJob:
     const Team* team
     const Design* design
-    Matrix transform  # to orthonormal coordinates; NULL if the rows are held out of the fit already
-    Matrix shrinks  # a row for each penalty, then a row of ones
+    Matrix transform  # to orthonormal coordinates; NULL if the terms are those already
+    Matrix shrinks  # a row for each penalty, then a row of ones; NULL if the rows are not in the fit
     Matrix coefficients  # for each response, a row for each penalty
     Spread spread
     Score score
@@ -15,16 +15,15 @@ cdef struct PathJob:
 
 cdef inline void inflate(
     const PathJob* job, Tile* tile, Py_ssize_t first, Py_ssize_t rows,
-    double* mapped, double* squares, double* gains
+    const double* mapped, double* squares, double* gains
 ) noexcept nogil:
-    """Map some rows, and find 1 / (1 - h) for each penalty. Suspects at alpha = 0 lose their weight."""
+    """Find some rows' 1 / (1 - h) for each penalty. Suspects at alpha = 0 lose their weight."""
     cdef Py_ssize_t i, j, penalties = job.shrinks.rows - 1
     cdef vec w, v
     cdef bits suspect
-    combine(job.transform, False, tile.values + first, rows, mapped, &tile.ahead)
     for i from 0 <= i < rows by LANES:
         w = load(tile.weights + first + i)
-        for j in range(job.transform.rows):
+        for j in range(job.shrinks.columns):
             v = load(mapped + j * PITCH + i)
             store(squares + j * PITCH + i, w * v * v)
     combine(job.shrinks, False, squares, rows, gains, &tile.ahead)
@@ -60,7 +59,8 @@ cdef void path_chunk(void* context, Py_ssize_t index, int thread) noexcept nogil
     cdef Py_ssize_t outputs = job.coefficients.rows, penalties = outputs // design.Y.columns
     cdef Tile tile = new_tile(&solo, design)
     cdef double* mapped = tile_columns(&solo, job.transform.rows)
-    cdef double* squares = tile_columns(&solo, job.transform.rows)
+    cdef double* squares = tile_columns(&solo, job.shrinks.columns)
+    cdef const double* coordinates
     cdef double* gains = tile_columns(&solo, penalties + 1)
     cdef double* fitted = tile_columns(&solo, penalties)
     cdef double* sums = zeros(&solo, outputs * LANES)
@@ -72,12 +72,16 @@ cdef void path_chunk(void* context, Py_ssize_t index, int thread) noexcept nogil
         pack(design, &tile, start, stop)
         for first from 0 <= first < tile.padded by DEPTH * LANES:  # few enough rows for the first-level cache
             rows = min(<Py_ssize_t>(DEPTH * LANES), tile.padded - first)
+            coordinates = tile.values + first
             if job.transform.data != NULL:
-                inflate(job, &tile, first, rows, mapped, squares, gains)
+                combine(job.transform, False, coordinates, rows, mapped, &tile.ahead)
+                coordinates = mapped
+            if job.shrinks.data != NULL:
+                inflate(job, &tile, first, rows, coordinates, squares, gains)
             for j in range(design.Y.columns):
                 combine(
                     row_range(job.coefficients, j * penalties, penalties), False,
-                    tile.values + first if job.transform.data == NULL else mapped, rows, fitted, &tile.ahead,
+                    coordinates, rows, fitted, &tile.ahead,
                 )
                 add_losses(
                     tile.values + (design.terms + j) * PITCH + first, tile.weights + first, rows, fitted,

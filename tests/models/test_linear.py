@@ -1,4 +1,7 @@
 import _thread
+import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -204,11 +207,47 @@ def test_blas_threads_change_nothing_and_are_restored(rng):
         assert threadpool_info() == before
 
 
-def test_ctrl_c_stops_a_long_call(rng):
+@pytest.fixture
+def ctrl_c():
+    """A shell's background jobs start with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_a_long_call(ctrl_c, rng):
     X = np.broadcast_to(rng.normal(size=2000), (10**7, 2000))  # many minutes of work
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         OLS().fit(X, X[:, 0], n_threads=2)
+
+
+INTERRUPTED_SCRIPT = """
+import _thread, threading
+import numpy as np
+from loocore import OLS
+from loocore.leastsquares import spectrum
+
+def announced(square, factor=spectrum.jacobi_svd):
+    threading.Timer(0.01, _thread.interrupt_main).start()
+    result = factor(square)
+    print("factored", flush=True)
+    return result
+
+spectrum.jacobi_svd = announced
+X = np.random.default_rng(0).normal(size=(700, 700)) * np.logspace(-4, 4, 700)
+try:
+    OLS().fit(X, X[:, 0])
+except KeyboardInterrupt:
+    print("stopped", flush=True)
+"""
+
+
+def test_ctrl_c_does_not_wait_for_lapack_and_python_exits_cleanly(ctrl_c):
+    done = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED_SCRIPT], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.split() == ["stopped", "factored"]
 
 
 def test_a_penalty_for_each_response():
@@ -254,6 +293,15 @@ def test_long_path_on_a_large_sample(instruction_set, rng, count):
     risks = ridge_path(X, y, None, labels, "squared").risks(alphas)
     for k in (0, 40, 69):
         assert risks[k, 0] == pytest.approx(kfold(Ridge(alphas[k]), X, y, folds=labels).risk, rel=1e-12)
+
+
+def test_path_with_many_columns(instruction_set, rng):
+    X = np.c_[rng.normal(size=(150, 40)) + 1e6, np.eye(150, 5)]
+    y, weights = rng.normal(size=(150, 2)) + 1e3, with_row(rng.uniform(1, 2, 150), 9, 0)
+    risks = ridge_path(X, y, weights, np.arange(150), "squared").risks([0, 3])
+    for alpha, risk in zip([0, 3], risks, strict=True):
+        residuals = refits(X, y, weights, fit=qr_fit, alpha=alpha)[1]
+        assert risk == pytest.approx(np.average(residuals**2, 0, weights), rel=1e-10)
 
 
 @pytest.mark.parametrize("fold_size", [1, 3])
