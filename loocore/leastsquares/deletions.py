@@ -110,22 +110,22 @@ class Deletions:
     def _stack(self, rows: Floats, groups: list[int]) -> Floats:
         return np.vstack([rows, *(self.blocks[group] for group in groups)])
 
-    def _shortened(self, stack: Floats) -> Floats:
-        if len(stack) <= self._most_rows:
+    def _shortened(self, stack: Floats, most_rows: int) -> Floats:
+        if len(stack) <= most_rows:
             return stack
         parts, terms = [], self.design.terms
         for band in bands(stack[:, -1]):
             rows = stack[band]
-            Q, R = interruptible(rows.shape, np.linalg.qr, rows[:, :terms])
-            parts.append(np.column_stack([R, Q.T @ rows[:, terms:-1], np.full(len(R), rows[:, -1].max())]))
+            R = interruptible(rows.shape, np.linalg.qr, rows[:, :-1], "r")[:terms]
+            parts.append(np.column_stack([R, np.full(len(R), rows[:, -1].max())]))
         return np.vstack(parts)
 
     def _complements(self, outside: Floats, groups: list[int]) -> Iterator[tuple[int, Floats]]:
         """Each group with all rows but its own. Halving merges a block log K times, not K."""
-        outside = self._shortened(outside)
-        if len(groups) == 1:
-            yield groups[0], outside
+        if len(groups) == 1:  # a spectrum's cost grows with the square of the rows
+            yield groups[0], self._shortened(outside, min(self._most_rows, 3 * self.design.terms // 2 + 200))
             return
+        outside = self._shortened(outside, self._most_rows)
         first, second = groups[: len(groups) // 2], groups[len(groups) // 2 :]
         yield from self._complements(self._stack(outside, second), first)
         yield from self._complements(self._stack(outside, first), second)
@@ -133,7 +133,7 @@ class Deletions:
     @cached_property
     def whole(self) -> Spectrum:
         """Of all rows."""
-        rows = self._shortened(self._stack(self.core, list(range(len(self.groups)))))
+        rows = self._shortened(self._stack(self.core, list(range(len(self.groups)))), self._most_rows)
         return Spectrum(rows, self.design, self.threads)
 
     def leverage(self, alpha: float) -> Floats:
