@@ -208,7 +208,10 @@ cdef inline int finish_stamps(
             t.sums[f] = value - own
     if p.heavy_count:
         add_heavy_rows(p, &t, rows)
-    return finish(p, &t, rows, splat(0.0), False)
+    cdef int redo = finish(p, &t, rows, splat(0.0), False)
+    if redo and lattice.job.totals != NULL:
+        put(lattice.job.totals, rows, keep(less(t.error[0], TOLERANCE * t.sums[0]), t.sums[0]))
+    return redo
 
 
 cdef void cut_pieces(Team* team, Lattice* lattice, bint targets) noexcept nogil:

@@ -28,6 +28,56 @@ cdef double pairs_cost(const Sweep* job) noexcept nogil:
     return n * n * share * pair_cost(job.p) if share < 1.8 * near_share(job, LEAF, 100) + 300 / n else INFINITY
 
 
+cdef void sum_responses_apart(Team* team, Sweep* job) noexcept nogil:
+    """Rows that only their responses kept from the lattice, as where those are 0, need no source that is 0."""
+    cdef Sweep apart = job[0]
+    cdef Cloud* cloud = &apart.tree.cloud
+    cdef Py_ssize_t i, c, count = job.targets.count
+    cdef bint silent
+    for i in range(count):
+        job.pending[i] = job.totals[job.targets.rows[i]] > 0
+    if list_flags(job.pending, count, NULL) > 8 * FEW_TARGETS:
+        apart.targets, apart.pending = flagged_points(team, job.p, job.targets, job.pending), new_flags(team, count + 8)
+        cloud.values = doubles(team, job.p.channels * cloud.stride)
+        if failed(team):
+            return
+        memcpy(cloud.values, job.tree.cloud.values, job.p.channels * cloud.stride * sizeof(double))
+        for i in range(cloud.count):
+            silent = True
+            for c in range(1, job.p.channels):
+                silent &= cloud.values[c * cloud.stride + i] == 0
+            cloud.values[i] *= not silent
+        grow_tree(team, &apart)
+        sum_by_tree(team, &apart)
+        for i in range(count):
+            job.pending[i] ^= 1
+    else:
+        memset(job.pending, 1, count)
+
+
+cdef void serve_many(Team* team, Sweep* job) noexcept nogil:
+    """Narrow the targets by whichever route is quicker for them than the tree, if any is."""
+    cdef const Problem* p = job.p
+    cdef bint lattice = 2 <= p.d <= 3 and p.labels == NULL
+    cdef double cost = pairs_cost(job)
+    if lattice and p.output == PREDICTION and p.weight_order == 0:
+        job.totals = zeros(team, p.targets.rows)
+    cdef void** mark = team.newest
+    if p.d == 1 and job.tree.cloud.count > FEW_ON_LINE:
+        sum_by_expansions(team, job)
+        keep_pending(team, job, mark)
+    elif lattice and sum_by_lattice(team, job, cost):
+        keep_pending(team, job, mark)
+        if job.totals != NULL and not failed(team):
+            mark = team.newest
+            sum_responses_apart(team, job)
+            keep_pending(team, job, mark)
+    elif cost < INFINITY and not failed(team):
+        sum_by_pairs(team, job)
+        keep_pending(team, job, mark)
+    job.totals = NULL
+
+
 cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* pending) noexcept nogil:
     """Serve the pending targets, or all if NULL, by the routes that work on sorted points.
 
@@ -40,7 +90,6 @@ cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* 
     cdef const int32_t* source_rows = NULL if sources == NULL else flagged_places(team, sources, count, &count)
     cdef const int32_t* target_rows = NULL
     cdef bint small = few_rows(p) and pending == NULL
-    cdef double cost = INFINITY
     cdef Sweep job
     if pending != NULL and p.held_out:
         wanted = list_flags(pending, wanted, NULL)
@@ -49,7 +98,8 @@ cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* 
     if count == 0 or wanted == 0:
         release(team, outer)
         return
-    job.team, job.p, job.tree.boxes, job.tree.omitted = team, p, NULL, 0 if sources == NULL else LINE_TAIL
+    job.team, job.p, job.totals = team, p, NULL
+    job.tree.boxes, job.tree.omitted = NULL, 0 if sources == NULL else LINE_TAIL
     job.tree.cloud = job.targets = make_cloud(team, p, source_rows, count, True, wanted > FEW_TARGETS and not small)
     job.pending = new_flags(team, max(count, wanted) + 8)
     if not p.held_out:
@@ -65,15 +115,7 @@ cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* 
     if job.targets.count and not failed(team):
         grow_tree(team, &job)
     if job.targets.count > FEW_TARGETS and not small and not failed(team):
-        inner, cost = team.newest, pairs_cost(&job)
-        if p.d == 1 and count > FEW_ON_LINE:
-            sum_by_expansions(team, &job)
-            keep_pending(team, &job, inner)
-        elif 2 <= p.d <= 3 and p.labels == NULL and sum_by_lattice(team, &job, cost):
-            keep_pending(team, &job, inner)
-        elif cost < INFINITY and not failed(team):
-            sum_by_pairs(team, &job)
-            keep_pending(team, &job, inner)
+        serve_many(team, &job)
     if job.targets.count and not failed(team):
         sum_by_tree(team, &job)
         keep_pending(team, &job, team.newest)

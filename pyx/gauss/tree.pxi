@@ -22,6 +22,7 @@ cdef struct Sweep:  # a route that goes through sorted targets
     Tree tree
     Cloud targets
     uint8_t* pending  # for each of `targets`
+    double* totals  # NULL, or for each row: channel 0's sum where the lattice has it, else 0
 
 cdef struct Query:  # one vector of targets
     const Problem* p
@@ -300,6 +301,8 @@ cdef void sum_batch(void* context, Py_ssize_t batch, int thread) noexcept nogil:
     cdef Py_ssize_t i, a, c, near = batch * TREE_BATCH * LANES * job.tree.cloud.count // job.targets.count
     cdef bint shared = job.targets.rows == job.tree.cloud.rows
     cdef vec exponent
+    cdef Matrix totals
+    cdef Lanes rows
     cdef int lost
     for i from batch * TREE_BATCH * LANES <= i < min(job.targets.count, (batch + 1) * TREE_BATCH * LANES) by LANES:
         if job.tree.cloud.count > 4096 and poll(job.team):
@@ -311,20 +314,26 @@ cdef void sum_batch(void* context, Py_ssize_t batch, int thread) noexcept nogil:
         q.owner = load_ints(job.targets.owners + i) if p.held_out else splat(-2.0)
         find_pivots(&q, i if shared else near)
         near = i if shared else max(<Py_ssize_t>lane(q.place, 0), 0)
-        lost = lane_flags(less(q.place, splat(0.0)))
+        lost, rows = lane_flags(less(q.place, splat(0.0))), lanes_from(i, job.targets.rows, job.targets.count)
         sum_about_pivots(&q, near)
         if recentre(&q):
             sum_about_pivots(&q, near)
         exponent = splat(0.0)
         for a in range(p.d):
             exponent = exponent - 0.5 * q.t.offset[a] * q.t.offset[a]
+        if job.totals != NULL:
+            totals = dense(job.totals, p.targets.rows, 1)
+            for c in range(1, p.channels):
+                q.t.sums[c] = q.t.sums[c] * vexp(exponent)
+            q.t.sums[0], exponent, lost = fetch(&totals, 0, rows), splat(0.0), 0
+            q.t.size[0] = q.t.sums[0]
         for c in range(p.channels):
             q.t.error[c] = 2e-15 * q.t.size[c] + job.tree.omitted * p.bound[c]
         for a in range(p.d if p.weight_order else 0):
             measure_reach(p, &q.t, a)
         if lost and p.output <= PREDICTION:  # distances overflow
             fail(job.team, NOT_FINITE)
-        mark(job.pending + i, finish(p, &q.t, lanes_from(i, job.targets.rows, job.targets.count), exponent, True))
+        mark(job.pending + i, finish(p, &q.t, rows, exponent, True))
 
 
 cdef inline void measure_reach(const Problem* p, Tally* t, Py_ssize_t axis) noexcept nogil:
