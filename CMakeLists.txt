@@ -55,6 +55,6 @@ foreach(set IN LISTS LOOCORE_INSTRUCTION_SETS)
   target_compile_options(_${set} PRIVATE ${flags})
   # `cdef inline` must inline, so that constant arguments unroll loops and vectors stay in registers.
   target_compile_definitions(_${set} PRIVATE "CYTHON_INLINE=inline __attribute__((always_inline, unused))"
-                                             NPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION)
+                                             NPY_NO_DEPRECATED_API=NPY_1_25_API_VERSION NPY_TARGET_VERSION=NPY_1_25_API_VERSION)
   target_link_libraries(_${set} PRIVATE Python::NumPy $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_C>)
 endforeach()

@@ -11,6 +11,22 @@ cdef inline bitgen_t* bit_generator(generator) except NULL:
     return <bitgen_t*>PyCapsule_GetPointer(generator.capsule, "BitGenerator")
 
 
+cdef void count_labels(const int32_t* labels, Py_ssize_t rows, Py_ssize_t count, double* totals) noexcept nogil:
+    """Add each label's number of rows to its total."""
+    cdef Py_ssize_t i, start
+    cdef int32_t label, same
+    if count > 16:
+        for i in range(rows):
+            totals[labels[i]] += 1
+        return
+    for start from 0 <= start < rows by 4096:  # a few vectorised sweeps beat one chain of increments
+        for label in range(count):
+            same = 0
+            for i in range(start, min(start + 4096, rows)):
+                same += labels[i] == label
+            totals[label] += same
+
+
 def deal_folds(Py_ssize_t rows, int count, generator):
     """A uniformly random split into a few folds whose sizes differ by at most one.
 
@@ -18,18 +34,21 @@ def deal_folds(Py_ssize_t rows, int count, generator):
     a row, so every such split is equally likely, at a fifth of the cost of a shuffle.
     """
     cdef cnp.ndarray result = new_vector(rows, cnp.NPY_INT32)
-    cdef cnp.ndarray surplus_array = -((rows + np.arange(count, dtype=np.int64)[::-1]) // count)
+    cdef cnp.ndarray surplus_array = -1.0 * ((rows + np.arange(count)[::-1]) // count)
     cdef int32_t* labels = <int32_t*>address(result)
-    cdef int64_t* surplus = <int64_t*>address(surplus_array)
+    cdef double* surplus = <double*>address(surplus_array)
     cdef bitgen_t* source = bit_generator(generator)
-    cdef uint64_t word = 0, mask = (1ULL << (rows - 1).bit_length()) - 1
-    cdef Py_ssize_t i
+    cdef uint64_t[256] words
+    cdef uint64_t mask = (1ULL << (rows - 1).bit_length()) - 1
+    cdef Py_ssize_t i, start
     cdef int needy
     with generator.lock, nogil:
-        for i in range(rows):
-            word = source.next_uint64(source.state) if i & 3 == 0 else word >> 16
-            labels[i] = ((word & 0xFFFF) * count) >> 16
-            surplus[labels[i]] += 1
+        for start from 0 <= start < rows by 1024:
+            for i in range(ceil_div(min(1024, rows - start), 4)):
+                words[i] = source.next_uint64(source.state)
+            for i in range(min(1024, rows - start)):
+                labels[start + i] = (<int32_t>(<unsigned short*>words)[i] * count) >> 16
+        count_labels(labels, rows, count, surplus)
         for needy in range(count):
             while surplus[needy] < 0:
                 i = source.next_uint64(source.state) & mask

@@ -6,10 +6,12 @@ The files share one C unit so that replication loops inline the very kernels tha
 They hold loops only: Python validates, and `loocore/native/kernels.pyi` describes what it may call.
 """
 
+import math
+
 import numpy as np
 
 cimport numpy as cnp
-from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_XDECREF, PyObject
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, NAN, ceil, exp, fabs, floor, isfinite, log, log2, sqrt
@@ -20,6 +22,7 @@ from libc.string cimport memcpy, memset
 cnp.import_array()
 
 include "simd.pxi"
+include "memory.pxi"
 include "team.pxi"
 include "matrix.pxi"
 include "risk.pxi"
@@ -42,13 +45,17 @@ include "intervals.pxi"
 include "gauss/problem.pxi"
 include "gauss/finish.pxi"
 include "gauss/heavy.pxi"
+include "gauss/convolve.pxi"
 include "gauss/line.pxi"
+include "gauss/line_targets.pxi"
 include "gauss/window.pxi"
 include "gauss/cloud.pxi"
 include "gauss/tree.pxi"
 include "gauss/stiff.pxi"
 include "gauss/expansions.pxi"
 include "gauss/pairs.pxi"
+include "gauss/stretches.pxi"
+include "gauss/band.pxi"
 include "gauss/stamps.pxi"
 include "gauss/blocks.pxi"
 include "gauss/lattice.pxi"

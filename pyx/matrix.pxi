@@ -29,13 +29,13 @@ cdef inline void* address(cnp.ndarray array) noexcept:
 
 
 cdef cnp.ndarray new_vector(cnp.npy_intp count, int dtype=cnp.NPY_DOUBLE):
-    return cnp.PyArray_EMPTY(1, &count, dtype, 0)
+    return new_array(1, &count, dtype)
 
 
 cdef cnp.ndarray new_columns(cnp.npy_intp rows, cnp.npy_intp columns):
     """An uninitialised matrix whose columns are contiguous."""
     cdef cnp.npy_intp[2] shape = [rows, columns]
-    return cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 1)
+    return new_array(2, shape, cnp.NPY_DOUBLE)
 
 
 cdef cnp.ndarray new_like(Py_ssize_t rows, cnp.ndarray y):

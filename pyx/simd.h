@@ -38,16 +38,14 @@ SIMD void store_ints(int32_t *to, vec v) { *(unaligned_ints *)to = __builtin_con
 #define at_most(a, b) ((bits)((a) <= (b)))
 #define equal(a, b) ((bits)((a) == (b)))
 
-#if LANES == 8
-#define where(mask, a, b) ((vec)_mm512_ternarylogic_epi64((__m512i)(mask), (__m512i)(a), (__m512i)(b), 0xCA))
-#define lane_flags(mask) ((int)_mm512_movepi64_mask((__m512i)(mask)))
-#else
 SIMD vec where(bits mask, vec a, vec b) { return (vec)((mask & (bits)a) | (~mask & (bits)b)); }
-#if defined(NATIVE)
+
+#if LANES == 8
+#define lane_flags(mask) ((int)_mm512_movepi64_mask((__m512i)(mask)))
+#elif defined(NATIVE)
 #define lane_flags(mask) NATIVE(movemask)((vec)(mask))
 #else
 SIMD int lane_flags(bits mask) { return (mask[0] & 1) | (mask[1] & 2); }
-#endif
 #endif
 
 #if defined(NATIVE)

@@ -29,13 +29,13 @@ static double seconds_now(void) {
     return now.tv_sec + 1e-9 * now.tv_nsec;
 }
 
-/* As NumPy does: faulting in small pages costs more than a pass over the data. */
+/* Faulting in small pages costs more than a pass over the data. */
 static void prefer_large_pages(char *start, size_t size) {
 #if defined(MADV_HUGEPAGE)
-    size_t skip = -(size_t)start % 4096;
-    if (size >= 1 << 22) madvise(start + skip, size - skip, MADV_HUGEPAGE);
+    madvise(start, size, MADV_HUGEPAGE);
 #endif
 }
 
 #define count_up(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED)
+#define count_bits __builtin_popcount
 #define prefetch(address) __builtin_prefetch(address)

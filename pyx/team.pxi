@@ -9,8 +9,8 @@ cdef extern from "system.h" nogil:
     int omp_get_num_procs()
     int survive_fork()
     double seconds_now()
-    void prefer_large_pages(char* start, size_t size)
     Py_ssize_t count_up(Py_ssize_t* counter, Py_ssize_t amount)  # atomic; returns the old value
+    int count_bits(unsigned int word)
     void prefetch(const void* address)
 
 cdef extern from "Python.h" nogil:
@@ -36,7 +36,7 @@ cdef struct Call:  # shared by all threads of one call from Python
 cdef struct Team:
     Call* call
     int threads
-    void** newest  # scratch blocks, each linked to the one before
+    void** newest  # the last scratch block
 
 ctypedef void (*Task)(void* context, Py_ssize_t index, int thread) noexcept nogil
 
@@ -127,14 +127,12 @@ cdef void run(const Team* team, Task task, void* context, Py_ssize_t count, doub
 
 cdef void* allocate(Team* team, size_t size) noexcept nogil:
     """Uninitialised scratch memory on a cache line, until `release` or `end`. Check `failed` before use."""
-    cdef char* block = <char*>malloc(size + 128)
+    cdef void* block = new_block(NULL, size)
     if block == NULL:
         fail(team, NO_MEMORY)
         return NULL
-    prefer_large_pages(block, size)
-    (<void**>block)[0] = team.newest
-    team.newest = <void**>block
-    return block + 64 + (-<size_t>block) % 64
+    header_of(block).older, team.newest = team.newest, <void**>block
+    return block
 
 
 cdef inline double* doubles(Team* team, Py_ssize_t count) noexcept nogil:
@@ -153,5 +151,5 @@ cdef void release(Team* team, void** mark) noexcept nogil:
     cdef void** block
     while team.newest != mark:
         block = team.newest
-        team.newest = <void**>block[0]
-        free(block)
+        team.newest = header_of(block).older
+        free_block(NULL, block, 0)

@@ -62,13 +62,18 @@ def _tune_line(
         risk = known[bandwidth] = evaluate(bandwidth)
         turn, previous = bandwidth if risk < previous else turn, risk
         risen = math.log(turn / bandwidth, STEP)
-        steps = 1 if rows <= _MANY_ROWS or bandwidth / STEP >= cheap else 3 if risen < 5 else 5
         if bandwidth == least:
             break
-        # Once the variance term has taken over, nothing finer can win.
-        if steps > 1 and risen >= 5 and (bandwidth >= cheap or (least and bandwidth < 16 * scales.usual_gap)):
-            break
-        bandwidth /= STEP**steps
+        if rows <= _MANY_ROWS or bandwidth / STEP >= cheap:
+            bandwidth /= STEP
+        elif risen < 5 or bandwidth > scales.range / 10:
+            bandwidth /= STEP ** (6 if bandwidth > scales.range else 3)
+        else:  # the variance term has taken over: only look for finer structure, down to a few rows
+            bandwidth /= STEP ** (5 if rows <= 50 * _MANY_ROWS else 10)
+            last = 3 * scales.usual_gap if scales.is_fine(bandwidth) else 0
+            if min(known) >= cheap or min(known) <= last:
+                break
+            bandwidth = last if bandwidth < 4 * last else bandwidth
     return Curve.through(*refine(evaluate, known, 0 if turn > cheap else rows), interior=density)
 
 

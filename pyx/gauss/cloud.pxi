@@ -6,6 +6,9 @@ cdef enum:
     MOST_KEY_BITS = 11
     SORT_CHUNKS = 16
 
+cdef extern from *:
+    const double FINEST_ORDER "0.25"  # bandwidths; a bucket narrower than this is left unsorted
+
 cdef struct Cloud:
     Py_ssize_t count, stride
     double* coordinates  # [axis][point]
@@ -101,7 +104,7 @@ cdef bint plan_keys(Team* team, Level* level, Py_ssize_t count) noexcept nogil:
         widest = 0
         for a in range(d):
             widest = a if side[a] > side[widest] else widest
-        if side[widest] * (level.p.scale[0] if d == 1 else 1) < 0.25:
+        if side[widest] * (level.p.scale[0] if d == 1 else 1) < FINEST_ORDER:
             break
         k = 0
         while k < level.axes and level.axis[k] != widest:
@@ -173,6 +176,26 @@ cdef void scatter_points(void* context, Py_ssize_t chunk, int thread) noexcept n
             cloud.coordinates[a * cloud.stride + place] = source.coordinates[a * source.stride + i]
 
 
+cdef inline void sort_few(double* x, int32_t* rows, Py_ssize_t count) noexcept nogil:
+    """By counting the smaller values, which needs no unpredictable branch."""
+    cdef double[SMALL_BUCKET] values
+    cdef int32_t[SMALL_BUCKET] numbers
+    cdef Py_ssize_t i, j
+    cdef int rank
+    if count < 2:
+        return
+    for i in range(count):
+        values[i], numbers[i] = x[i], rows[i]
+    for i in range(count):
+        rank = 0
+        for j from 0 <= j < count by LANES:
+            rank += count_bits(lane_flags(
+                first_lanes(count - j) & less(load(values + j), splat(values[i]))
+                | first_lanes(i - j) & equal(load(values + j), splat(values[i]))
+            ))
+        x[rank], rows[rank] = values[i], numbers[i]
+
+
 cdef struct Buckets:
     const Team* team
     const Level* level
@@ -188,6 +211,8 @@ cdef void sort_buckets(void* context, Py_ssize_t batch, int thread) noexcept nog
         start = job.ends[bucket - 1] if bucket else job.level.start
         if <Py_ssize_t>SMALL_BUCKET < job.ends[bucket] - start <= job.shared:
             sort_range(&solo, job.level.p, job.level.cloud, start, job.ends[bucket] - start)
+        elif job.level.p.d == 1 and job.ends[bucket] - start <= SMALL_BUCKET:
+            sort_few(job.level.cloud.coordinates + start, job.level.cloud.rows + start, job.ends[bucket] - start)
 
 
 cdef void sort_range(Team* team, const Problem* p, Cloud* cloud, Py_ssize_t start, Py_ssize_t count) noexcept nogil:

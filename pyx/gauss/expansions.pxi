@@ -6,8 +6,10 @@
 
 cdef enum:
     SERIES = 24  # terms of exp(u s) for |u| <= 1 and |s| <= 2: the rest is below 2e-16 of it
-    LEAST_CROWD = 20
+    LEAST_CROWD = 32
     MOST_PATCHES = 192
+
+cdef double[SERIES] TAYLOR = [1 / math.factorial(k) for k in range(24)]
 
 cdef struct Patch:  # sources within four bandwidths of each other
     Py_ssize_t start, stop
@@ -79,7 +81,7 @@ cdef void add_series(double* series, const double* values, const double* s, Py_s
             total[2 * k], total[2 * k + 1] = total[2 * k] + even, total[2 * k + 1] + odd
             even, odd = even * square, odd * square
     for k in range(SERIES // LANES):
-        store(series + k * LANES, load(series + k * LANES) + sum_each(total + k * LANES))
+        store(series + k * LANES, load(series + k * LANES) + sum_each(total + k * LANES) * load(TAYLOR + k * LANES))
 
 
 cdef void expand_patch(const Crowd* crowd, Patch* patch, double* series) noexcept nogil:
@@ -87,9 +89,9 @@ cdef void expand_patch(const Crowd* crowd, Patch* patch, double* series) noexcep
     cdef const Problem* p = q.p
     cdef const Cloud* cloud = &q.tree.cloud
     cdef double[TILE] kernel, s, deltas, values
-    cdef double centre = patch.low / 2 + patch.high / 2, factorial
+    cdef double centre = patch.low / 2 + patch.high / 2
     cdef double* sizes = series + p.terms * SERIES
-    cdef Py_ssize_t start, count, i, c, k
+    cdef Py_ssize_t start, count, i, c
     cdef vec x, delta, value, size
     cdef bits present
     cdef int order
@@ -119,11 +121,6 @@ cdef void expand_patch(const Crowd* crowd, Patch* patch, double* series) noexcep
                 add_series(series + (first_term(p, c) + order) * SERIES, values, s, count)
                 if order == 0 or (c == 0 and order == 1):
                     sizes[p.channels if order else c] += sum_lanes(size)
-    for c in range(p.terms):
-        factorial = 1
-        for k in range(1, SERIES):
-            factorial *= k
-            series[c * SERIES + k] /= factorial
 
 
 cdef bint expand_sources(Crowd* crowd) noexcept nogil:
@@ -223,6 +220,7 @@ cdef void sum_crowd(void* context, Py_ssize_t index, int thread) noexcept nogil:
         for i from start <= i < stop by LANES:
             if (i - start) % 65536 == 65536 - LANES and poll(&solo):
                 break
+            prefetch_outputs(p, job.targets.rows + min(i + LANES, job.targets.stride - LANES))
             mark(job.pending + i, evaluate_crowd(&crowd, &q.t, load(x + i), lanes_from(i, job.targets.rows, stop)))
     release(&solo, NULL)
 

@@ -60,6 +60,16 @@ cdef inline void put_prediction(const Problem* p, Py_ssize_t channel, Lanes rows
         put(p.residuals + column, rows, fetch(&p.y, channel - 1, rows) - value)
 
 
+cdef inline void prefetch_outputs(const Problem* p, const int32_t* rows) noexcept nogil:
+    """Sorted points lie scattered in the caller's arrays."""
+    cdef int i
+    for i in range(LANES):
+        prefetch(p.out + rows[i])
+        if p.residuals != NULL:
+            prefetch(p.residuals + rows[i])
+            prefetch(entry(&p.y, rows[i], 0))
+
+
 cdef inline vec size_of(const Problem* p, const Tally* t, Py_ssize_t channel) noexcept nogil:
     return vmax(t.size[channel], vabs(t.sums[first_term(p, channel)]))
 
@@ -157,8 +167,10 @@ cdef inline int finish(const Problem* p, const Tally* t, Lanes rows, vec exponen
     cdef bits ok = at_most(t.error[0], TOLERANCE * total) & less(splat(1e-180), total)
     cdef Py_ssize_t c
     if p.output == LOG_DENSITY:
-        value = training_weight(p, rows)
-        value = vlog(total / value) + p.log_norm
+        if p.weights.data == NULL and p.labels == NULL:
+            value = vlog(total * (1 / (p.total_weight - p.held_out))) + p.log_norm
+        else:
+            value = vlog(total / training_weight(p, rows)) + p.log_norm
         put(p.out, rows, value + exponent if scaled else value)
     elif p.output == PREDICTION and p.weight_order:
         ok = ok & fit_any_lines(p, t, rows)

@@ -13,6 +13,7 @@ cdef enum:
     NODE_VECTORS = NODES // LANES
     MARGIN = 32  # cells; sources further away than this are covered by LINE_TAIL
     CELL_BATCH = 512
+    LINE_BLOCK = 16384  # targets in a task
 
 cdef extern from *:
     const double NODE_SPACING "0.375"
@@ -20,10 +21,14 @@ cdef extern from *:
 
 cdef double[3][POWERS][NODES] BOX_TO_NODES
 cdef double[3][NODES][CELL_DOUBLES] NODES_TO_CELL  # for each power of delta
-cdef double[2 * MARGIN + 1] LINE_ERROR, LINE_FLOOR, NODE_KERNEL  # by distance in cells
+cdef double[2 * MARGIN + 1] LINE_FLOOR, NODE_KERNEL  # by distance in cells
+cdef double[2][2 * MARGIN + 1] LINE_ERROR  # without monomials, and with
 
 cdef struct Line:
     const Problem* p
+    Matrix sources, targets  # all of the problem's, or else some, whose rows are listed next
+    const int32_t* source_rows
+    const int32_t* target_rows
     double width, inverse_width, first  # of boxes; `first` numbers box 0 on a ruler whose origin is 0
     Py_ssize_t cells  # the first and last are guards, which take all that lies beyond
     bint[2] clipped  # whether sources lie in each guard
@@ -34,6 +39,9 @@ cdef struct Line:
     double* nodes  # these three are [fold][channel][cell]
     double* errors
     double* floors
+    bint floors_everywhere  # not only for channels that can cancel
+    double safe_low, safe_high  # targets between these need no check
+    double* tiles  # for each thread
     uint8_t* pending  # for each target
 
 
@@ -55,8 +63,8 @@ cdef void prepare_line_tables() noexcept:
     for i in range(2 * MARGIN + 1):
         z = fabs(i - <int>MARGIN) * NODE_SPACING
         d = max(z - NODE_SPACING, 0)
-        # Interpolation and rounding, then the nodes left out. Measured errors stay below half of this.
-        LINE_ERROR[i] = 2e-14 * exp(-d * d / 6) + min(3e-15, exp(-d * d / 2))
+        for order in range(2):  # interpolation and rounding, then the nodes left out; both measured
+            LINE_ERROR[order][i] = 2e-14 * exp(-d * d / 3.5) + (6e-15 if order else 1.5e-15) * exp(-0.75 * (z - 6) ** 2)
         LINE_FLOOR[i] = exp(-(z + NODE_SPACING) ** 2 / 2)
         NODE_KERNEL[i] = exp(-z * z / 2)
 
@@ -98,10 +106,17 @@ cdef void locate(
         store(within + i, clamp(v, -1, 1))
         store_ints(boxes + i, box)
         store_ints(cells + i, cell_number(box))
-    if local.folds > 1:
-        for i in range(stop - start):
-            boxes[i] += local.p.labels[start + i] * <int32_t>(local.sheets * local.cells * 3)
-            cells[i] += local.p.labels[start + i] * <int32_t>(local.p.channels * local.step)
+    cdef const int32_t* labels = local.p.labels
+    cdef int32_t box_step = local.sheets * local.cells * 3, cell_step = local.p.channels * local.step
+    for i in range(stop - start if local.folds > 1 else 0):
+        boxes[i] += labels[start + i] * box_step
+        cells[i] += labels[start + i] * cell_step
+
+
+cdef inline void fetch_ahead(const Line* line, const double* table, const int32_t* boxes, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count if line.cells * line.folds * line.sheets > 4096 else 0):  # beyond the second-level cache
+        prefetch(table + <Py_ssize_t>boxes[i] * POWERS)
 
 
 cdef inline void add_powers(double* table, const int32_t* boxes, vec value, vec v) noexcept nogil:
@@ -125,8 +140,8 @@ cdef void spread_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nog
     cdef Problem p = line.p[0]
     cdef double[TILE] within, values
     cdef int32_t[TILE] boxes, cells
-    cdef Py_ssize_t start, count, i, c, fold, size = round_up(ceil_div(p.x.rows, line.chunks), TILE)
-    cdef Py_ssize_t stop = min(p.x.rows, (chunk + 1) * size)
+    cdef Py_ssize_t start, count, i, c, fold, size = round_up(ceil_div(line.sources.rows, line.chunks), TILE)
+    cdef Py_ssize_t stop = min(line.sources.rows, (chunk + 1) * size)
     cdef double* table
     cdef double* masses = line.masses + chunk * line.folds * p.channels * line.step
     cdef vec value
@@ -135,11 +150,12 @@ cdef void spread_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nog
     memset(masses, 0, line.folds * p.channels * line.step * sizeof(double))
     for start from chunk * size <= start < stop by TILE:
         count = min(<Py_ssize_t>TILE, stop - start)
-        locate(line, &p.x, start, start + count, within, boxes, cells)
+        locate(line, &line.sources, start, start + count, within, boxes, cells)
         for c in range(p.channels):
             table = sheet_of(line, chunk, 0, c)
+            fetch_ahead(line, table, boxes, count)
             for i from 0 <= i < count by LANES:
-                value = light_part(&p, c, channel_at(&p, c, lanes_from(start + i, NULL, stop)))
+                value = light_part(&p, c, channel_at(&p, c, lanes_from(start + i, line.source_rows, stop)))
                 value = keep(first_lanes(count - i), value)
                 store(values + i, vabs(value))
                 add_powers(table, boxes + i, value, load(within + i))
@@ -147,28 +163,6 @@ cdef void spread_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nog
                 table = cells_of(line, masses, 0, c)
                 for i in range(count):
                     table[cells[i]] += values[i]
-
-
-cdef inline void add_into(double* total, const double* part, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        total[i] += part[i]
-
-
-cdef void leave_folds_out(double* first, Py_ssize_t folds, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
-    """Replace each fold's values by the sum over the other folds, without cancellation."""
-    cdef Py_ssize_t i, fold, largest
-    cdef double rest, own
-    for i in range(count):
-        largest, rest = 0, 0
-        for fold in range(1, folds):
-            largest = fold if fabs(first[fold * step + i]) > fabs(first[largest * step + i]) else largest
-        own, first[largest * step + i] = first[largest * step + i], 0
-        for fold in range(folds):
-            rest += first[fold * step + i]
-        for fold in range(folds):
-            first[fold * step + i] = rest - first[fold * step + i] + own
-        first[largest * step + i] = rest
 
 
 cdef void merge_chunks(void* context, Py_ssize_t batch, int thread) noexcept nogil:
@@ -218,128 +212,10 @@ cdef void spread_cells(void* context, Py_ssize_t batch, int thread) noexcept nog
             memcpy(cells_of(line, line.nodes, fold, c) + start, local + NODES, count * sizeof(double))
 
 
-cdef void convolve(
-    double* out, const double* values, Py_ssize_t count, Py_ssize_t step, const double* taps, int tap_count
-) noexcept nogil:
-    """out[i] = sum of taps[k] * values[i + k * step], for a whole number of vectors."""
-    cdef vec[6] total
-    cdef Py_ssize_t i = 0
-    cdef int j, k
-    while i + 6 * LANES <= count:
-        for j in range(6):
-            total[j] = splat(0.0)
-        for k in range(tap_count):
-            for j in range(6):
-                total[j] = total[j] + taps[k] * load(values + i + k * step + j * LANES)
-        for j in range(6):
-            store(out + i + j * LANES, total[j])
-        i += 6 * LANES
-    while i < count:
-        total[0] = total[1] = splat(0.0)
-        for k in range(tap_count):
-            total[0], total[1] = total[1], total[0] + taps[k] * load(values + i + k * step)
-        store(out + i, total[0] + total[1])
-        i += LANES
-
-
-cdef inline void fit_cell(double* polynomials, const double* nodes, int order) noexcept nogil:
-    cdef vec[2][3 * BOX_VECTORS] total
-    cdef int node, half, j
-    for j in range(3 * BOX_VECTORS):
-        total[0][j] = total[1][j] = splat(0.0)
-    for node in range(NODES // 2):  # inwards from both ends, so that small terms come first
-        for half in range(2):
-            for j in range(3 * BOX_VECTORS):
-                total[half][j] = total[half][j] + nodes[NODES - 1 - node if half else node] * load(
-                    NODES_TO_CELL[order][NODES - 1 - node if half else node] + j * LANES
-                )
-    for j in range(3 * BOX_VECTORS):
-        store(polynomials + j * LANES, total[0][j] + total[1][j])
-
-
-cdef void fit_cells(void* context, Py_ssize_t batch, int thread) noexcept nogil:
-    """A batch of cells' polynomials, error bounds and floors."""
-    cdef const Line* line = <Line*>context
-    cdef const Problem* p = line.p
-    cdef Py_ssize_t fold, c, cell, start = batch * CELL_BATCH, stop = min(start + CELL_BATCH, line.cells)
-    cdef Py_ssize_t count = round_up(stop - start, LANES)
-    cdef bint skip_empty = p.held_out and p.weights.data == NULL and line.folds == 1, guard
-    cdef double* errors
-    cdef double* polynomials
-    cdef const double* mass
-    cdef int order
-    for fold in range(line.folds):
-        for c in range(p.channels):
-            mass, errors = cells_of(line, line.masses, fold, c) + start, cells_of(line, line.errors, fold, c)
-            convolve(errors + start, mass - MARGIN, count, 1, LINE_ERROR, 2 * MARGIN + 1)
-            if p.cancels[c]:
-                convolve(cells_of(line, line.floors, fold, c) + start, mass - 8, count, 1, LINE_FLOOR + MARGIN - 8, 17)
-            for cell in range(start, stop):
-                guard = cell == 0 or cell == line.cells - 1
-                errors[cell] += LINE_TAIL * light_bound(p, c)
-                if (line.clipped[0] and cell <= MARGIN) or (line.clipped[1] and cell >= line.cells - 1 - MARGIN):
-                    errors[cell] = INFINITY
-                if skip_empty and not guard and cells_of(line, line.masses, 0, 0)[cell] == 0:
-                    continue
-                for order in range(order_of(p, c) + 1):
-                    polynomials = sheet_of(line, 0, fold, first_term(p, c) + order) + cell * CELL_DOUBLES
-                    fit_cell(polynomials, cells_of(line, line.nodes, fold, c) + cell - 15, order)
-
-
-cdef inline vec polynomial_at(const double* table, const int32_t* boxes, vec v) noexcept nogil:
-    cdef vec[POWERS] c
-    cdef vec square = v * v
-    cdef int i, k
-    for k in range(BOX_VECTORS):
-        for i in range(LANES):
-            c[k * LANES + i] = load(table + <Py_ssize_t>boxes[i] * POWERS + k * LANES)
-        transpose(c + k * LANES)
-    return c[0] + (
-        (c[1] + square * (c[3] + square * (c[5] + square * c[7]))) * v
-        + (c[2] + square * (c[4] + square * c[6])) * square
-    )
-
-
-cdef inline void evaluate_rows(
-    const Line* line, const Problem* p, Tally* t, Py_ssize_t first, Py_ssize_t stop
-) noexcept nogil:
-    cdef double[TILE] within
-    cdef int32_t[TILE] boxes, cells
-    cdef Py_ssize_t start, i, k, c
-    cdef bint subtract = p.held_out and p.labels == NULL
-    cdef Lanes rows
-    cdef vec own
-    assume_reach(p, t, False)
-    for start from first <= start < stop by TILE:
-        locate(line, &p.targets, start, min(start + TILE, stop), within, boxes, cells)
-        for i from 0 <= i < min(<Py_ssize_t>TILE, stop - start) by LANES:
-            rows = lanes_from(start + i, NULL, stop)
-            for k in range(p.terms):
-                t.sums[k] = polynomial_at(sheet_of(line, 0, 0, k), boxes + i, load(within + i))
-            for c in range(p.channels):
-                own = light_part(p, c, channel_at(p, c, rows)) if subtract else splat(0.0)
-                t.sums[first_term(p, c)] = t.sums[first_term(p, c)] - own
-                t.error[c] = gather(cells_of(line, line.errors, 0, c), cells + i)
-                t.size[c] = splat(0.0)
-                if c > 0 and p.cancels[c]:
-                    t.size[c] = gather(cells_of(line, line.floors, 0, c), cells + i) - vabs(own)
-            if p.heavy_count:
-                add_heavy_rows(p, t, rows)
-            mark(line.pending + start + i, finish(p, t, rows, splat(0.0), False))
-
-
-cdef void evaluate_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
-    cdef Line line = (<Line*>context)[0]
-    cdef Problem p = line.p[0]
-    cdef Tally t = tally_of(&p, thread)
-    line.p = &p
-    evaluate_rows(&line, &p, &t, block * 16384, min(p.targets.rows, (block + 1) * 16384))
-
-
 cdef void spread_line(Team* team, Line* line) noexcept nogil:
     """Allocate the tables of a planned line, and find its nodes."""
     cdef const Problem* p = line.p
-    cdef Py_ssize_t n = p.x.rows, boxes = 3 * line.cells * line.folds, arrays
+    cdef Py_ssize_t n = line.sources.rows, boxes = 3 * line.cells * line.folds, arrays
     # Enough chunks to share out and to keep sums short, but few enough that merging them is cheap.
     line.chunks = min(max(min(n // (64 * boxes), max(n >> 18, 64)), 2), max(n >> 14, 1))
     line.sheets, line.step = p.terms, round_up(line.cells + 2 * MARGIN, 8) + 8
@@ -352,34 +228,3 @@ cdef void spread_line(Team* team, Line* line) noexcept nogil:
     run(team, spread_chunk, line, line.chunks, 1.2 * p.channels * (n + 3.0 * boxes * line.chunks))
     run(team, merge_chunks, line, ceil_div(line.cells, CELL_BATCH), 3.0 * boxes * p.channels * line.chunks)
     run(team, spread_cells, line, ceil_div(line.step, CELL_BATCH), 8.0 * boxes * p.channels)
-
-
-cdef double line_pair_total(Team* team, const Line* line) noexcept nogil:
-    """The sum over all pairs under a kernel sqrt(2) times as wide, from the nodes alone."""
-    cdef double* nodes = zeros(team, 2 * line.step + 2 * MARGIN)
-    cdef double* smoothed = nodes + line.step + 2 * MARGIN
-    cdef Py_ssize_t i
-    cdef double total = 0
-    if failed(team):
-        return 0
-    for i in range(line.folds):
-        add_into(nodes + MARGIN, cells_of(line, line.nodes, i, 0) - MARGIN, line.step)
-    convolve(smoothed, nodes, line.step, 1, NODE_KERNEL, 2 * MARGIN + 1)
-    for i in range(line.step):
-        total += nodes[MARGIN + i] * smoothed[i]
-    return total * NODE_SPACING ** 2 * sqrt(2) / M_PI
-
-
-cdef void evaluate_line(Team* team, Line* line) noexcept nogil:
-    """Write every target's output, and flag in `line.pending` those that may be inaccurate."""
-    cdef const Problem* p = line.p
-    cdef Py_ssize_t size = p.channels * line.step
-    if failed(team):
-        return
-    if p.pair_total != NULL and not p.heavy_count and not line.clipped[0] and not line.clipped[1]:
-        p.pair_total[0] = line_pair_total(team, line)
-    if line.folds > 1:
-        leave_folds_out(line.nodes, line.folds, size, size)
-        leave_folds_out(line.masses, line.folds, size, size)
-    run(team, fit_cells, line, ceil_div(line.cells, CELL_BATCH), 30.0 * line.cells * line.folds * p.terms)
-    run(team, evaluate_block, line, ceil_div(p.targets.rows, 16384), 2.0 * p.targets.rows * p.terms)

@@ -112,7 +112,7 @@ cdef void meet_groups(void* context, Py_ssize_t match, int thread) noexcept nogi
 cdef double near_share(const Sweep* job, Py_ssize_t size, double limit) noexcept nogil:
     """The share of pairs of nodes of `size` points that are within `limit`, from a sample."""
     cdef Py_ssize_t i, j, near = 0, count = ceil_div(job.tree.cloud.count, size), nodes = job.tree.first_leaf * LEAF // size
-    cdef Py_ssize_t tries = min(count, 16)
+    cdef Py_ssize_t tries = min(count, 16 if job.p.d > 3 else 4)
     for i in range(tries):
         for j in range(count):
             near += box_gap(job, nodes + scattered_row(i, count), nodes + j) < limit

@@ -43,7 +43,8 @@ cdef struct Problem:
     double* bound  # for each channel, a bound on the sum of its magnitudes
     bint* cancels  # for each channel, whether its terms can cancel
     double total_weight, log_norm
-    double largest_weight, rest_weight  # the second is the sum of the others if the first is most, else 0
+    double least_weight, largest_weight
+    double rest_weight  # the sum of the others if the largest is most of the total, else 0
     double* cap  # for each channel: grids leave out values above it, which are listed next
     int heavy_count
     int32_t[MOST_HEAVY] heavy_rows, heavy_channels
@@ -129,14 +130,15 @@ cdef void scan_block(void* context, Py_ssize_t block, int thread) noexcept nogil
     cdef Matrix m = job.values
     cdef Py_ssize_t i, column, stop = min(m.rows, (block + 1) * SCAN_BLOCK)
     cdef double* partial = job.partial + 2 * block * m.columns
-    cdef vec v, low, high, total, spare
+    cdef vec v, w, low, high, total
     for column in range(m.columns):
-        low, high, total, spare = splat(INFINITY), splat(-INFINITY), splat(0.0), splat(0.0)
-        for i from block * SCAN_BLOCK <= i < stop by LANES:
+        low, high, total = splat(INFINITY), splat(-INFINITY), splat(0.0)
+        for i from block * SCAN_BLOCK <= i < stop by 2 * LANES:
             v = fetch(&m, column, lanes_from(i, NULL, stop))
-            low, high = vmin(low, v), vmax(high, v)
-            total, spare = spare, total + v * 0.0  # NaN if any value is not finite
-        partial[2 * column] = min_lanes(low) + sum_lanes(total + spare)
+            w = fetch(&m, column, lanes_from(max(i, min(i + LANES, stop - LANES)), NULL, stop))
+            low, high = vmin(low, vmin(v, w)), vmax(high, vmax(v, w))
+            total = total + (v * 0.0 + w * 0.0)  # NaN if any value is not finite
+        partial[2 * column] = min_lanes(low) + sum_lanes(total)
         partial[2 * column + 1] = max_lanes(high)
 
 
@@ -162,20 +164,22 @@ cdef void weigh_training_sets(Team* team, Problem* p) noexcept nogil:
     """Total weights, never found by subtracting a part that is nearly the whole."""
     cdef Py_ssize_t i, n = p.x.rows
     cdef const double* w = p.weights.data
-    cdef double least, before = 0, after = 0
+    cdef double before = 0, after = 0
     cdef double* own
-    p.total_weight, p.largest_weight, p.rest_weight = n, 1, 0
+    p.total_weight, p.least_weight, p.largest_weight, p.rest_weight = n, 1, 1, 0
     if w != NULL:
         p.total_weight = n * average(team, p.weights, dense(NULL, 0, 0), PLAIN)
-        find_range(team, p.weights, &least, &p.largest_weight)
+        find_range(team, p.weights, &p.least_weight, &p.largest_weight)
         for i in range(n if p.largest_weight > 0.6 * p.total_weight else 0):
             p.rest_weight += w[i] if w[i] != p.largest_weight else 0
     if p.labels != NULL:
         own, p.training_weight = zeros(team, p.folds), doubles(team, p.folds)
         if failed(team):
             return
-        for i in range(n):
-            own[p.labels[i]] += 1 if w == NULL else w[i]
+        if w == NULL:
+            count_labels(p.labels, n, p.folds, own)
+        for i in range(0 if w == NULL else n):
+            own[p.labels[i]] += w[i]
         for i in range(p.folds):
             p.training_weight[i], before = before, before + own[i]
         for i in reversed(range(p.folds)):

@@ -64,6 +64,10 @@ cdef void serve_many(Team* team, Sweep* job) noexcept nogil:
         job.totals = zeros(team, p.targets.rows)
     cdef void** mark = team.newest
     if p.d == 1 and job.tree.cloud.count > FEW_ON_LINE:
+        if p.labels == NULL and job.tree.omitted == 0:
+            sum_by_stretches(team, job)
+            keep_pending(team, job, mark)
+            mark = team.newest
         sum_by_expansions(team, job)
         keep_pending(team, job, mark)
     elif lattice and sum_by_lattice(team, job, cost):
@@ -108,9 +112,12 @@ cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* 
         for i in range(count):
             job.pending[i] = pending[job.targets.rows[i]]
         keep_pending(team, &job, team.newest)
+    inner = team.newest
     if small and not failed(team):
-        inner = team.newest
         sum_by_pairs(team, &job)
+        keep_pending(team, &job, inner)
+    elif count > FEW_TARGETS and job.targets.rows == job.tree.cloud.rows and band_applies(&job) and not failed(team):
+        sum_by_band(team, &job)
         keep_pending(team, &job, inner)
     if job.targets.count and not failed(team):
         grow_tree(team, &job)

@@ -23,7 +23,7 @@ cdef double[2 * FILTER_RADIUS + 1] FILTER
 cdef double[2 * COARSE + 1] COARSE_KERNEL, COARSE_ERROR  # upper bounds, by distance in coarse cells
 
 cdef struct Stamps:
-    double[STAMPS][64] windows  # for each point: 8 zeros, axis 0, 8 zeros, axis 1, axis 2
+    double[STAMPS][72] windows  # for each point: 8 zeros, axis 0, 8 zeros, axis 1, axis 2
     double[3][STAMPS] x
     int32_t[3][STAMPS] cells  # within the block
     int32_t[STAMPS] coarse
@@ -76,30 +76,39 @@ cdef void load_stamps(
     Stamps* s, const Problem* p, const Cloud* cloud, const int32_t* places, Py_ssize_t count, const double* block
 ) noexcept nogil:
     cdef double[STAMPS] within
-    cdef vec[WINDOW_VECTORS] window
+    cdef vec[8] window
     cdef Py_ssize_t a
+    cdef const double* x
     cdef double width
     cdef vec cell
-    cdef int i, k, v
+    cdef int i, j, k, v
     s.count = count
     memset(s.coarse, 0, sizeof(s.coarse))
     for a in reversed(range(p.d)):
         width = CELL_WIDTH * p.bandwidth[a]
-        for i in range(STAMPS):
-            s.x[a][i] = cloud.coordinates[a * cloud.stride + places[min(i, count - 1)]]
+        x = cloud.coordinates + a * cloud.stride
+        if count == STAMPS and places[STAMPS - 1] - places[0] == STAMPS - 1:
+            memcpy(s.x[a], x + places[0], sizeof(s.x[a]))
+        else:
+            for i in range(STAMPS):
+                s.x[a][i] = x[places[min(i, count - 1)]]
+        for i in range(2 * STAMPS // 8):
+            prefetch(x + places[0] + 2 * STAMPS + 8 * i)
         for i from 0 <= i < STAMPS by LANES:
             cell = lattice_cell(p, a, load(s.x[a] + i))
             store(within + i, fused(cell, splat(-width), load(s.x[a] + i)) * (1 / width))
             store_ints(s.cells[a] + i, cell - block[a] * BLOCK)
-        for i in range(count):
-            s.coarse[i] = s.coarse[i] * COARSE + s.cells[a][i] * COARSE // BLOCK
+        for i in range(STAMPS):
+            s.coarse[i] = s.coarse[i] * COARSE + (s.cells[a][i] >> 2)
+        for i from 0 <= i < count by 8:  # eight points at once, as each polynomial is a chain
             for v in range(WINDOW_VECTORS):
-                window[v] = load(WINDOW_POLYNOMIALS[WINDOW_TERMS - 1] + v * LANES)
-            for k in reversed(range(WINDOW_TERMS - 1)):
-                for v in range(WINDOW_VECTORS):
-                    window[v] = window[v] * within[i] + load(WINDOW_POLYNOMIALS[k] + v * LANES)
-            for v in range(WINDOW_VECTORS):
-                store(s.windows[i] + (16 + 16 * a if a else 8) + v * LANES, window[v])
+                for j in range(8):
+                    window[j] = load(WINDOW_POLYNOMIALS[WINDOW_TERMS - 1] + v * LANES)
+                for k in reversed(range(WINDOW_TERMS - 1)):
+                    for j in range(8):
+                        window[j] = window[j] * within[i + j] + load(WINDOW_POLYNOMIALS[k] + v * LANES)
+                for j in range(8):
+                    store(s.windows[i + j] + (16 + 16 * a if a else 8) + v * LANES, window[j])
 
 
 cdef inline void stamp_plane(Stamps* s, int i, int row_axis, double* plane, double amount, vec* total) noexcept nogil:

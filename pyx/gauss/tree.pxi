@@ -114,11 +114,14 @@ cdef inline void leaf_excess(const Query* q, Py_ssize_t start, Py_ssize_t d, vec
     """Each source's excess, infinite where it is held out or weightless. `deltas` may be a constant NULL."""
     cdef const Cloud* cloud = &q.tree.cloud
     cdef Py_ssize_t a
+    cdef double[LEAF] absent, owners
     cdef vec x
     cdef int j
+    for j from 0 <= j < LEAF by LANES:
+        store(absent + j, keep(at_most(load(cloud.values + start + j), splat(0.0)), splat(INFINITY)))
+        store(owners + j, load_ints(cloud.owners + start + j))
     for j in range(LEAF):
-        excess[j] = splat(0.0 if cloud.values[start + j] > 0 else INFINITY)
-        excess[j] = where(equal(q.owner, splat(cloud.owners[start + j])), splat(INFINITY), excess[j])
+        excess[j] = vmax(keep(equal(q.owner, splat(owners[j])), splat(INFINITY)), splat(absent[j]))
     for a in range(d):
         for j in range(LEAF):
             x = splat(cloud.coordinates[a * cloud.stride + start + j])
@@ -127,7 +130,7 @@ cdef inline void leaf_excess(const Query* q, Py_ssize_t start, Py_ssize_t d, vec
                 deltas[a * LEAF + j] = clamp((x - q.pivot[a]) * q.p.scale[a], -1e150, 1e150)
 
 
-cdef void search_leaf(Query* q, Py_ssize_t start) noexcept nogil:
+cdef inline void search_leaf(Query* q, Py_ssize_t start, Py_ssize_t d) noexcept nogil:
     """Move pivots to any source that is clearly nearer."""
     cdef vec[LEAF] excess
     cdef int32_t[LANES] places
@@ -136,17 +139,17 @@ cdef void search_leaf(Query* q, Py_ssize_t start) noexcept nogil:
     cdef Py_ssize_t a
     cdef int j, attempt
     for attempt in range(32):
-        leaf_excess(q, start, q.p.d, excess, NULL)
-        best, place = q.limit, q.place
+        leaf_excess(q, start, d, excess, NULL)
+        best, place = q.limit, splat(0.0)
         for j in range(LEAF):
-            place = where(less(excess[j], best), splat(start + j), place)
+            place = where(less(excess[j], best), splat(j), place)
             best = vmin(excess[j], best)
         moved = less(best, q.limit)
         if not lane_flags(moved):
             return
-        q.place, q.limit = place, where(moved, splat(-q.slack), q.limit)
-        store_ints(places, vmax(place, splat(0.0)))
-        for a in range(q.p.d):
+        q.place, q.limit = where(moved, place + <double>start, q.place), where(moved, splat(-q.slack), q.limit)
+        store_ints(places, place + <double>start)
+        for a in range(d):
             place = gather(q.tree.cloud.coordinates + a * q.tree.cloud.stride, places)
             set_pivot(q, a, where(moved, place, q.pivot[a]))
         if not lane_flags(moved & less(splat(1e9), vabs(best))):
@@ -213,9 +216,9 @@ cdef inline vec negligible_excess(vec share) noexcept nogil:
     return vmin(46.0 - exponent, splat(1000.0)) * (1 / HALF_LOG2_E)
 
 
-cdef void visit(Query* q, Py_ssize_t node, bint summing) noexcept nogil:
+cdef inline void visit_in(Query* q, Py_ssize_t node, bint summing, Py_ssize_t d) noexcept nogil:
     """Search or sum a node that is within the limit, its nearer child first."""
-    cdef Py_ssize_t start = (node - q.tree.first_leaf) * LEAF, d = q.p.d
+    cdef Py_ssize_t start = (node - q.tree.first_leaf) * LEAF
     cdef vec left, right
     cdef int first
     if start < 0:
@@ -230,11 +233,18 @@ cdef void visit(Query* q, Py_ssize_t node, bint summing) noexcept nogil:
         if lane_flags(less(left if first else right, q.limit)):
             visit(q, 2 * node + 1 - first, summing)
     elif not summing:
-        search_leaf(q, start)
+        search_leaf(q, start, d)
     elif q.p.weight_order:
         sum_leaf(q, start, d, True)
     else:
         sum_leaf(q, start, d, False)
+
+
+cdef void visit(Query* q, Py_ssize_t node, bint summing) noexcept nogil:
+    if q.p.d == 1:  # a constant here removes the loops over axes
+        visit_in(q, node, summing, 1)
+    else:
+        visit_in(q, node, summing, q.p.d)
 
 
 cdef void climb(Query* q, Py_ssize_t leaf, bint summing) noexcept nogil:
@@ -305,13 +315,14 @@ cdef void sum_batch(void* context, Py_ssize_t batch, int thread) noexcept nogil:
     cdef Lanes rows
     cdef int lost
     for i from batch * TREE_BATCH * LANES <= i < min(job.targets.count, (batch + 1) * TREE_BATCH * LANES) by LANES:
-        if job.tree.cloud.count > 4096 and poll(job.team):
+        if job.tree.cloud.count > 4096 and p.d > 1 and poll(job.team):
             return
         if thread == 0 and p.d > 3:
             job.team.call.fraction = <double>i / job.targets.count
         for a in range(p.d):
             q.target[a] = load(job.targets.coordinates + a * job.targets.stride + i)
         q.owner = load_ints(job.targets.owners + i) if p.held_out else splat(-2.0)
+        prefetch_outputs(p, job.targets.rows + i)
         find_pivots(&q, i if shared else near)
         near = i if shared else max(<Py_ssize_t>lane(q.place, 0), 0)
         lost, rows = lane_flags(less(q.place, splat(0.0))), lanes_from(i, job.targets.rows, job.targets.count)

@@ -30,7 +30,7 @@ cdef bint densest_stretch(const Problem* p, double rows_per_length, double* low,
             gain, start = 0, i
         elif gain > best:
             best, low[0], high[0] = gain, sample[start], sample[i]
-    return best > 0.15 * p.x.rows
+    return best > 0.25 * p.x.rows
 
 
 cdef bint plan_line(Line* line, const Problem* p, double most_boxes) noexcept nogil:
@@ -49,6 +49,7 @@ cdef bint plan_line(Line* line, const Problem* p, double most_boxes) noexcept no
 
 cdef bint lay_line(Line* line, const Problem* p, double low, double high, double most_boxes) noexcept nogil:
     line.p, line.folds = p, 1 if p.labels == NULL else p.folds
+    line.sources, line.targets, line.source_rows, line.target_rows = p.x, p.targets, NULL, NULL
     line.width = p.bandwidth[0] / 8
     line.inverse_width = 1 / line.width
     if not ((high - low) * line.inverse_width <= most_boxes and max(-low, high) * line.inverse_width < LARGEST_CELL):

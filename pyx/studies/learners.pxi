@@ -73,8 +73,8 @@ cdef bint smooth_on_one_grid(Team* team, const Learner* model, const Sample* sam
         evaluate_line(team, &line)
         done = not failed(team) and list_flags(line.pending, out.nodes.rows, NULL) == 0
     if done:
-        p.held_out, p.targets, p.out = True, p.x, out.held
-        run(team, evaluate_block, &line, ceil_div(n, 16384), 4.0 * n)
+        p.held_out, p.targets, line.targets, p.out = True, p.x, p.x, out.held
+        evaluate_targets(team, &line)
         done = list_flags(line.pending, n, NULL) == 0
     release(team, mark)
     return done
