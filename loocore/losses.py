@@ -27,6 +27,7 @@ class HeldOut:
     log_density: Floats | None = None
     offset: float = 0.0  # added to every loss: for "ise", the integral of the squared density
     losses: Floats | None = None  # a user's function is scored at once, as y may change afterwards
+    fingerprint: int | None = None  # of the data as given, if the model got one for nothing
 
 
 @dataclass(frozen=True, slots=True)

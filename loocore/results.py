@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from loocore import native
 from loocore.extras import require
 from loocore.folds import Folds
 from loocore.inputs import Data, check_level
 from loocore.intervals.estimate import ErrorBar, describe
 from loocore.intervals.radius import data_radius
 from loocore.intervals.recipe import Run, Side, error_bar
-from loocore.losses import EXPONENTIAL, HeldOut, Loss
+from loocore.losses import EXPONENTIAL, FunctionLoss, HeldOut, Loss
 from loocore.models.base import Model
 from loocore.types import Floats
 
@@ -149,12 +150,19 @@ class Result:
         held = self.model._hold_out(self._data, folds, self._loss, self._threads)
         return Run(held, self._loss.risk(held, self._data, self._threads))
 
+    def _is_unchanged(self) -> bool:
+        """The arrays are the caller's, but unchanged data have the same fingerprint, and give equal bits."""
+        data, threads = self._data, self._threads
+        if self._held.fingerprint is not None and not isinstance(self._loss, FunctionLoss):
+            same = native.kernels.fingerprint(data.X, data.y, data.weights, threads) == self._held.fingerprint
+            return same and self._loss.risk(self._held, data, threads) == self.risk
+        held, risk = self._run(self._folds)
+        name = "residuals" if held.log_density is None else "log_density"
+        return risk == self.risk and np.array_equal(getattr(held, name), getattr(self._held, name))
+
     def _require_unchanged(self) -> None:
-        """The arrays are the caller's, but a run on unchanged data gives the same bits."""
         try:
-            held, risk = self._run(self._folds)
-            name = "residuals" if held.log_density is None else "log_density"
-            if risk == self.risk and np.array_equal(getattr(held, name), getattr(self._held, name)):
+            if self._is_unchanged():
                 return
         except (FloatingPointError, ValueError):
             pass

@@ -27,6 +27,7 @@ include "team.pxi"
 include "matrix.pxi"
 include "risk.pxi"
 include "folds.pxi"
+include "clip.pxi"
 
 # Least squares
 include "linear/design.pxi"
@@ -43,6 +44,7 @@ include "intervals.pxi"
 
 # Gaussian sums
 include "gauss/problem.pxi"
+include "gauss/survey.pxi"
 include "gauss/finish.pxi"
 include "gauss/heavy.pxi"
 include "gauss/convolve.pxi"

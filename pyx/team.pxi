@@ -48,8 +48,16 @@ def has_openmp():
     return HAS_OPENMP
 
 
+cdef int usable_cpus = 1
+cdef double cpus_counted = 0
+
+
 def max_threads():
-    return min(omp_get_max_threads(), omp_get_num_procs())
+    global usable_cpus, cpus_counted
+    cdef double now = seconds_now()
+    if fabs(now - cpus_counted) > 1e-3:  # asking is a system call, a tenth of the time of a small job
+        usable_cpus, cpus_counted = omp_get_num_procs(), now
+    return min(omp_get_max_threads(), usable_cpus)
 
 
 cdef Team begin(Call* call, int threads) noexcept:

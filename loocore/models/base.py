@@ -108,7 +108,8 @@ class Model(ABC):
 
 
 def check_model(model: object) -> None:
+    if isinstance(model, Model):
+        return
     if isinstance(model, type) and issubclass(model, Model):
         raise TypeError(f"model must be an instance: write {model.__name__}(), not {model.__name__}")
-    if not isinstance(model, Model):
-        raise TypeError(f"model must be a loocore model such as OLS(), not {type(model).__name__}")
+    raise TypeError(f"model must be a loocore model such as OLS(), not {type(model).__name__}")

@@ -74,10 +74,10 @@ class KernelDensity(KernelModel):
     def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
         bandwidths = self._bandwidths(data.X.shape[1])
         with Progress("kernel sums") as progress:
-            log_density, integral = native.kernels.kernel_density(
+            log_density, integral, fingerprint = native.kernels.kernel_density(
                 data.X, data.weights, None, *_labels(folds), bandwidths, loss.name == "ise", threads, progress
             )
-        return HeldOut(log_density=log_density, offset=integral)
+        return HeldOut(log_density=log_density, offset=integral, fingerprint=fingerprint)
 
     def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
         density = Density(data, self._bandwidths(data.X.shape[1]), held.log_density, loss.name, threads)
@@ -109,7 +109,9 @@ class KernelRegression(KernelModel):
         return FittedRegression(self, _snapshot(data))
 
     def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
-        return HeldOut(*self._smooth(data, None, folds, threads))
+        predictions, residuals, fingerprint = self._smooth(data, None, folds, threads)
+        may_be_rotated = self.degree and data.X.shape[1] > 1
+        return HeldOut(predictions, residuals, fingerprint=None if may_be_rotated else fingerprint)
 
     def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
         bandwidths = self._bandwidths(data.X.shape[1])
@@ -117,7 +119,7 @@ class KernelRegression(KernelModel):
 
     def _smooth(
         self, data: Data, targets: Floats | None, folds: Folds | None, threads: int
-    ) -> tuple[Floats, Floats | None]:
+    ) -> tuple[Floats, Floats | None, int]:
         assert data.y is not None
         X, bandwidths = data.X, self._bandwidths(data.X.shape[1])
         if self.degree and X.shape[1] > 1:

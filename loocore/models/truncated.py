@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from loocore import native
 from loocore.folds import Folds
 from loocore.inputs import Data, check_number
 from loocore.intervals.terms import Effect
@@ -16,10 +16,9 @@ from loocore.tuning import Curve, Search
 from loocore.types import Floats
 
 
-def _clip(values: Floats, level: float) -> Floats:
-    if not np.isfinite(values).all():  # clipping would hide infinity
-        raise FloatingPointError
-    return np.minimum(np.maximum(values, -level), level)
+def _clip(values: Floats, level: float, threads: int) -> Floats:
+    order: Any = "F" if values.flags.f_contiguous else "C"
+    return native.kernels.clipped(values.ravel(order), level, threads).reshape(values.shape, order=order)
 
 
 class TruncatedFit(Fitted):
@@ -29,7 +28,7 @@ class TruncatedFit(Fitted):
         self.fitted, self.level, self.n_columns = fitted, level, fitted.n_columns
 
     def _predict(self, X: Floats, threads: int) -> Floats:
-        return self.fitted._predict(_clip(X, self.level), threads)
+        return self.fitted._predict(_clip(X, self.level, threads), threads)
 
 
 class TruncatedDensity(TruncatedFit):
@@ -42,7 +41,7 @@ class TruncatedDensity(TruncatedFit):
         return self._at(self._log_density, X, n_threads)
 
     def _log_density(self, X: Floats, threads: int) -> Floats:
-        return self.fitted._log_density(_clip(X, self.level), threads)
+        return self.fitted._log_density(_clip(X, self.level, threads), threads)
 
 
 @dataclass(frozen=True)
@@ -71,19 +70,22 @@ class Truncated(Model):
     def _data(self, X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_rows: int = 2) -> Data:
         return self.model._data(X, y, weights, min_rows)
 
-    def _clipped(self, data: Data) -> Data:
+    def _clipped(self, data: Data, threads: int) -> Data:
         return replace(
-            data, X=_clip(data.X, self.level), y=None if data.y is None else _clip(data.y, self.level)
+            data,
+            X=_clip(data.X, self.level, threads),
+            y=None if data.y is None else _clip(data.y, self.level, threads),
         )
 
     def _fit(self, data: Data, threads: int) -> TruncatedFit:
-        fitted = self.model._fit(self._clipped(data), threads)
+        fitted = self.model._fit(self._clipped(data, threads), threads)
         is_density = isinstance(fitted, FittedDensity | TruncatedDensity)
         return (TruncatedDensity if is_density else TruncatedFit)(fitted, self.level)
 
     def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
-        clipped = self._clipped(data)
+        clipped = self._clipped(data, threads)
         held = self.model._hold_out(clipped, folds, loss, threads)
+        held.fingerprint = None  # it is of the clipped data
         if data.y is not None and clipped.y is not None and held.residuals is not None:
             held.residuals += data.y - clipped.y
         return held
@@ -96,10 +98,10 @@ class Truncated(Model):
 
     def _tune(self, search: Search) -> list[Curve]:
         loss = search.loss if search.data.y is None else search.loss.against(search.data.y)
-        return self.model._tune(replace(search, data=self._clipped(search.data), loss=loss))
+        return self.model._tune(replace(search, data=self._clipped(search.data, search.threads), loss=loss))
 
     def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
-        clipped = self._clipped(data)
+        clipped = self._clipped(data, threads)
         if clipped.y is not None and held.predictions is not None:
             held = replace(held, residuals=clipped.y - held.predictions)
         return self.model._effects(clipped, held, loss, threads)

@@ -10,6 +10,9 @@ from loocore.types import Floats
 def has_openmp() -> bool: ...
 def max_threads() -> int: ...
 def mean_score(values: Floats, weights: Floats | None, score: int, threads: int) -> float: ...
+def clipped(values: Floats, level: float, threads: int) -> Floats:
+    """A contiguous vector, limited to [-level, level]. Raises FloatingPointError on NaN or infinity."""
+
 def deal_folds(rows: int, count: int, generator: np.random.BitGenerator) -> NDArray[np.int32]: ...
 def group_rows(labels: NDArray[np.int32], count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]: ...
 
@@ -75,8 +78,8 @@ def kernel_density(
     integrate: bool,
     threads: int,
     progress: Callable[[float], None] | None,
-) -> tuple[Floats, float]:
-    """Log densities at the targets, or else held out; and the squared density's integral, if asked for."""
+) -> tuple[Floats, float, int]:
+    """Log densities at the targets, or else held out; the squared density's integral; and `fingerprint`."""
 
 def kernel_regression(
     X: Floats,
@@ -90,8 +93,11 @@ def kernel_regression(
     degree: int,
     threads: int,
     progress: Callable[[float], None] | None,
-) -> tuple[Floats, Floats | None]:
-    """Predictions at the targets; or held-out predictions and residuals."""
+) -> tuple[Floats, Floats | None, int]:
+    """Predictions at the targets, or held-out predictions and residuals; and `fingerprint`."""
+
+def fingerprint(X: Floats, y: Floats | None, weights: Floats | None, threads: int) -> int:
+    """A hash of the data, which the kernel models get for nothing while they scan it."""
 
 def gaussian_sums(
     X: Floats, values: Floats | None, weights: Floats | None, bandwidth: Floats, order: int, threads: int

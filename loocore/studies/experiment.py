@@ -12,7 +12,7 @@ from loocore import native
 from loocore.crossval import loo
 from loocore.laws import Law
 from loocore.losses import FunctionLoss, HeldOut, Loss, LossLike, as_loss
-from loocore.models.base import Fitted, Model
+from loocore.models.base import Model
 from loocore.studies import risks
 from loocore.studies.forms import DENSITY, SMOOTHER, Form, form_of
 from loocore.studies.streams import TEST_SETS, Pair, Streams
@@ -157,10 +157,10 @@ class Experiment:
                 raise ValueError(_OVERFLOW)
             yield result.risk, result._held.offset + risk
 
-    def _test(self, fitted: Fitted, sample: Pair, threads: int) -> float:
+    def _test(self, fitted: Any, sample: Pair, threads: int) -> float:
         data = self.model._data(*sample, None)
         if data.y is None:
-            held = HeldOut(log_density=risks.log_density(fitted, data.X, threads))
+            held = HeldOut(log_density=fitted.log_density(data.X, n_threads=threads))
         else:
             predictions = fitted.predict(data.X, n_threads=threads).reshape(data.y.shape)
             held = HeldOut(predictions, data.y - predictions)

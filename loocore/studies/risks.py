@@ -16,7 +16,6 @@ from loocore.laws import GaussianLinear, Law, NoisySine, Normal
 from loocore.losses import FunctionLoss, HeldOut, Loss
 from loocore.models import KernelDensity
 from loocore.models.base import Fitted
-from loocore.models.truncated import TruncatedFit
 from loocore.studies import integrals
 from loocore.studies.forms import DENSITY, MEAN, SMOOTHER, Form
 from loocore.studies.integrals import Nodes, ScalarLaw, Table
@@ -166,8 +165,8 @@ class DensityRule(Rule):
         sharpness = _sharpness(form, math.sqrt(law.variance)) if loss.name == "log" else 2
         self.nodes = integrals.scalar_nodes(law, self.bandwidth / sharpness, (-form.level, form.level))
 
-    def risk(self, fitted: Fitted, threads: int) -> float:
-        held = HeldOut(log_density=log_density(fitted, self.nodes.points, threads))
+    def risk(self, fitted: Any, threads: int) -> float:
+        held = HeldOut(log_density=fitted.log_density(self.nodes.points, n_threads=threads))
         return _dot(self.nodes.weights, self.loss.pointwise(held))
 
     def scoring(self) -> Scoring:
@@ -181,12 +180,6 @@ class DensityRule(Rule):
         scale = self.bandwidth if has_edges else math.hypot(self.bandwidth, math.sqrt(self.law.variance))
         table = integrals.tabulate(partial(smoothed.predict, n_threads=1), low, high, scale)
         return Scoring(OVER_SAMPLE, table=table)
-
-
-def log_density(fitted: Any, X: Floats, threads: int) -> Floats:
-    while isinstance(fitted, TruncatedFit):
-        fitted, X = fitted.fitted, X.clip(-fitted.level, fitted.level)
-    return fitted.log_density(X, n_threads=threads)
 
 
 def _sharpness(form: Form, gap: float) -> float:

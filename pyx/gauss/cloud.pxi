@@ -267,23 +267,45 @@ cdef Cloud make_cloud(
     return cloud
 
 
-cdef Cloud flagged_points(Team* team, const Problem* p, Cloud cloud, const uint8_t* flags) noexcept nogil:
-    """The flagged points of a cloud, as targets, in the same order."""
-    cdef Py_ssize_t i, a, count = 0 if failed(team) else list_flags(flags, cloud.count, NULL)
-    if count == cloud.count:
-        return cloud
+cdef Cloud new_targets(Team* team, const Problem* p, Py_ssize_t count) noexcept nogil:
     cdef Cloud part = new_cloud(team, count, p.d)
     if p.labels != NULL:
         part.owners = <int32_t*>allocate(team, 4 * part.stride)
-    if count == 0 or failed(team):
-        part.count = 0
-        return part
-    list_flags(flags, cloud.count, part.rows)
-    for i in range(count):
+    part.count = 0 if failed(team) else count
+    return part
+
+
+cdef void take_points(const Problem* p, const Cloud* cloud, Cloud* part) noexcept nogil:
+    """Fill in `part`, whose `rows` hold places in `cloud`."""
+    cdef Py_ssize_t i, a
+    for i in range(part.count):
         for a in range(p.d):
             part.coordinates[a * part.stride + i] = cloud.coordinates[a * cloud.stride + part.rows[i]]
         part.rows[i] = cloud.rows[part.rows[i]]
-    pad_cloud(&part, p.d)
+    pad_cloud(part, p.d)
     for i in range(part.stride if p.labels != NULL else 0):
         part.owners[i] = p.labels[part.rows[i]]
+
+
+cdef Cloud flagged_points(Team* team, const Problem* p, Cloud cloud, const uint8_t* flags) noexcept nogil:
+    """The flagged points of a cloud, as targets, in the same order."""
+    cdef Py_ssize_t count = 0 if failed(team) else list_flags(flags, cloud.count, NULL)
+    if count == cloud.count:
+        return cloud
+    cdef Cloud part = new_targets(team, p, count)
+    if part.count:
+        list_flags(flags, cloud.count, part.rows)
+        take_points(p, &cloud, &part)
+    return part
+
+
+cdef Cloud in_fold_order(Team* team, const Problem* p, Cloud cloud) noexcept nogil:
+    cdef Py_ssize_t* order = <Py_ssize_t*>zeros(team, cloud.count + p.folds + 2)
+    cdef Cloud part = new_targets(team, p, cloud.count)
+    cdef Py_ssize_t i
+    if part.count:
+        order_by_label(cloud.owners, cloud.count, p.folds, order, order + cloud.count)
+        for i in range(cloud.count):
+            part.rows[i] = order[i]
+        take_points(p, &cloud, &part)
     return part

@@ -1,4 +1,4 @@
-# Sums and filters on grids.
+# Sums, filters and polynomial fits for the grids.
 
 cdef inline void add_into(double* total, const double* part, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
@@ -28,3 +28,25 @@ cdef void convolve(
             total[0], total[1] = total[1], total[0] + taps[k] * load(values + i + k * step)
         store(out + i, total[0] + total[1])
         i += LANES
+
+
+cdef void chebyshev_fit(const double* values, int count, double* monomials) noexcept nogil:
+    """The polynomial on [-1/2, 1/2] through `count` <= 16 values at the points `chebyshev_node`."""
+    cdef double[17] older, current
+    cdef double weight, mean = 0
+    cdef int i, k
+    for i in range(count):
+        mean += values[i] / count
+        monomials[i] = older[i] = current[i] = 0
+    monomials[0], older[0], current[1] = mean, 1, 2
+    for k in range(1, count):
+        weight = 0
+        for i in range(count):
+            weight += (values[i] - mean) * cos((k * (2 * i + 1) % (4 * count)) * M_PI / (2 * count)) * 2 / count
+        for i in reversed(range(count)):
+            monomials[i] += weight * current[i]
+            older[i], current[i] = current[i], (4 * current[i - 1] if i else 0) - older[i]
+
+
+cdef inline double chebyshev_node(int i, int count) noexcept nogil:
+    return cos((2 * i + 1) * M_PI / (2 * count)) / 2

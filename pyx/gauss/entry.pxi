@@ -80,7 +80,8 @@ def kernel_density(
     cdef Problem p = pose_arrays(X, None, weights, targets, bandwidth, 0)
     cdef cnp.ndarray log_density = new_vector(p.targets.rows)
     p.labels, p.folds, p.out = <int32_t*>address(labels), folds, <double*>address(log_density)
-    return log_density, run_problem(&p, integrate, threads, progress)
+    integral = run_problem(&p, integrate, threads, progress)
+    return log_density, integral, p.fingerprint
 
 
 def kernel_regression(
@@ -92,16 +93,27 @@ def kernel_regression(
     p.labels, p.folds, p.stabilizer = <int32_t*>address(labels), folds, stabilizer
     p.out, p.residuals = <double*>address(predictions), <double*>address(residuals)
     run_problem(&p, False, threads, progress)
-    return predictions, residuals
+    return predictions, residuals, p.fingerprint
+
+
+def fingerprint(X, y, weights, int threads):
+    bandwidth = np.ones(X.shape[1])
+    cdef Problem p = pose_arrays(X, y, weights, None, bandwidth, 0)
+    cdef Call call
+    cdef Team team = begin(&call, threads)
+    with nogil:
+        survey(&team, &p)
+    end(&team)
+    return p.fingerprint
 
 
 def gaussian_sums(X, values, weights, bandwidth, int order, int threads):
     cdef Problem p = pose_arrays(X, values, weights, None, bandwidth, 0)
     cdef Py_ssize_t terms = count_terms(p.x.columns, order), channels = 1 + p.y.columns
-    cdef cnp.ndarray sums = new_columns(p.x.rows, channels * terms + 1)
+    cdef cnp.ndarray sums = new_columns(p.x.rows, channels * terms)
     p.output, p.weight_order, p.response_order, p.out = SUMS, order, order, <double*>address(sums)
     run_problem(&p, False, threads, None)
-    return sums[:, :channels * terms].reshape(p.x.rows, terms, channels, order="F").transpose(0, 2, 1)
+    return sums.reshape(p.x.rows, terms, channels, order="F").transpose(0, 2, 1)
 
 
 def line_nodes(X, values, weights, bandwidth, double most_boxes, int threads):

@@ -18,6 +18,7 @@ cdef struct Patch:  # sources within four bandwidths of each other
 cdef struct Crowd:  # targets within two bandwidths of each other, all of one fold
     Query* q
     double centre, radius, limit
+    double widest  # the greatest half-width of a patch
     Py_ssize_t count
     Patch[MOST_PATCHES + 1] patches
     Py_ssize_t width
@@ -132,7 +133,7 @@ cdef bint expand_sources(Crowd* crowd) noexcept nogil:
     cdef double share, least, needed = 90 + 2 * log(<double>p.x.rows) + (24 if p.weight_order else 0)
     crowd.limit = 0
     while crowd.limit < needed:
-        crowd.limit, crowd.count = needed + 4, 0
+        crowd.limit, crowd.count, crowd.widest = needed + 4, 0, 0
         find_patches(crowd, 1, 0, crowd.q.tree.first_leaf * LEAF)
         if crowd.count > MOST_PATCHES:
             return False
@@ -142,6 +143,7 @@ cdef bint expand_sources(Crowd* crowd) noexcept nogil:
             expand_patch(crowd, crowd.patches + i, <double*>series)
             if fabs(crowd.patches[i].slope) * crowd.radius > 200:
                 return False
+            crowd.widest = max(crowd.widest, (crowd.patches[i].high - crowd.patches[i].low) * p.scale[0] / 2)
             share = exp(-crowd.radius * (fabs(crowd.patches[i].slope) + 2))
             for c in range(p.channels):
                 t.size[c] = t.size[c] + share * series[p.terms * SERIES + c]
@@ -167,7 +169,7 @@ cdef inline vec series_at(const double* series, vec u) noexcept nogil:
 
 cdef int evaluate_crowd(const Crowd* crowd, Tally* t, vec x, Lanes rows) noexcept nogil:
     cdef const Problem* p = crowd.q.p
-    cdef vec u = (x - crowd.centre) * p.scale[0], factor, own, spread = vexp(2.0 * vabs(u))
+    cdef vec u = (x - crowd.centre) * p.scale[0], factor, own, spread = vexp(crowd.widest * vabs(u))
     cdef double tail = crowd.q.tree.omitted * 1e6 + (exp(-crowd.limit / 2) if crowd.limit < 1380 else 0)
     cdef const double* series
     cdef Py_ssize_t i, k, c

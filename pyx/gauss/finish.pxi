@@ -23,15 +23,11 @@ cdef inline Tally tally_of(const Problem* p, int thread) noexcept nogil:
     return t
 
 
-cdef inline double usual_reach(const Problem* p, Py_ssize_t axis) noexcept nogil:
-    return min(4.0, (p.high[axis] - p.low[axis]) * p.scale[axis])
-
-
 cdef inline void assume_reach(const Problem* p, Tally* t, bint within_data) noexcept nogil:
     """For routes whose errors come from all sources within a few bandwidths, whatever their kernel weight."""
     cdef Py_ssize_t a
     for a in range(p.d if p.weight_order else 0):
-        t.reach[a] = t.span[a] = splat(usual_reach(p, a) if within_data else 4.0)
+        t.reach[a] = t.span[a] = splat(min(4.0, (p.high[a] - p.low[a]) * p.scale[a]) if within_data else 4.0)
         t.offset[a] = splat(0.0)
 
 
@@ -132,14 +128,13 @@ cdef bits fit_any_lines(const Problem* p, const Tally* t, Lanes rows) noexcept n
     return fit_lines(p, t, rows, 1) if p.d == 1 else fit_lines(p, t, rows, p.d)
 
 
-cdef bits put_sums(const Problem* p, const Tally* t, Lanes rows, vec exponent) noexcept nogil:
-    cdef vec factor = vexp(exponent), worst = splat(0.0), value
-    cdef bits alive = less(splat(0.0), factor)
+cdef inline bits put_sums(const Problem* p, const Tally* t, Lanes rows, vec factor) noexcept nogil:
+    cdef bits alive = less(splat(0.0), factor), ok = equal(factor, factor)
     cdef Py_ssize_t c, a, b, k, d = p.d
+    cdef vec value
     cdef vec* sums
     for c in range(p.channels):
-        sums = t.sums + first_term(p, c)
-        worst = vmax(worst, keep(less(splat(0.0), t.error[c]), t.error[c] / size_of(p, t, c)))
+        sums, ok = t.sums + first_term(p, c), ok & at_most(t.error[c], TOLERANCE * size_of(p, t, c))
         for a in range(d if order_of(p, c) == 2 else 0):
             for b in range(a + 1):
                 k = product_term(d, a, b)
@@ -149,13 +144,30 @@ cdef bits put_sums(const Problem* p, const Tally* t, Lanes rows, vec exponent) n
             sums[1 + a] = sums[1 + a] + t.offset[a] * sums[0]
         for k in range(first_term(p, c), first_term(p, c + 1)):
             put(p.out + k * p.targets.rows, rows, keep(alive, t.sums[k] * factor * (1 / p.unit[c])))
-    value = splat(1.0)
-    for a in range(d if p.weight_order else 0):  # restate the bound as one for `usual_reach`
-        if usual_reach(p, a) > 0:
-            value = vmax(t.reach[a] * t.span[a] / splat(usual_reach(p, a) ** 2), value)
-            value = vmax(t.sums[product_term(d, a, a)] / (t.sums[0] * usual_reach(p, a) ** 2), value)
-    put(p.out + p.terms * p.targets.rows, rows, (worst + 3e-16) * value)
-    return at_most(worst, splat(TOLERANCE))
+    return ok
+
+
+cdef inline Py_ssize_t bound_columns(const Problem* p) noexcept nogil:
+    return 2 + 2 * p.d if p.weight_order else 2
+
+
+cdef bits put_bounded_sums(const Problem* p, const Tally* t, Lanes rows, vec exponent, bint scaled) noexcept nogil:
+    """Terms, their exponent, the worst relative error, and for each axis the reach and reach * span."""
+    cdef Py_ssize_t c, a, n = p.targets.rows
+    cdef double* out = p.out + p.terms * n
+    cdef vec worst = splat(0.0), offset
+    cdef bits some = less(splat(0.0), t.sums[0]), ok = equal(worst, worst)
+    put_sums(p, t, rows, splat(1.0))
+    for c in range(p.channels):
+        worst = vmax(worst, keep(less(splat(0.0), t.error[c]), t.error[c] / size_of(p, t, c)))
+    put(out, rows, exponent)
+    put(out + n, rows, worst + 3e-16)
+    for a in range(p.d if p.weight_order else 0):
+        offset = vabs(t.offset[a]) if scaled else splat(0.0)  # a grid's errors are already about the target
+        put(out + (2 + 2 * a) * n, rows, keep(some, t.reach[a] + offset))
+        put(out + (3 + 2 * a) * n, rows, keep(some, t.reach[a] * (t.span[a] + 2.0 * offset) + offset * offset))
+        ok = ok & (~some | at_most(1e9 * t.error[0] * t.reach[a] * t.span[a], t.sums[product_term(p.d, a, a)]))
+    return ok & at_most(worst, splat(TOLERANCE / (16 if p.d == 1 else 2)))  # leaving room for the subtraction
 
 
 cdef inline int finish(const Problem* p, const Tally* t, Lanes rows, vec exponent, bint scaled) noexcept nogil:
@@ -186,7 +198,9 @@ cdef inline int finish(const Problem* p, const Tally* t, Lanes rows, vec exponen
             ok = ok & at_most(t.error[c], TOLERANCE * vmax(vmax(t.size[c], vabs(t.sums[c])), slack))
             put_prediction(p, c, rows, t.sums[c] * value)
     elif p.output == SUMS:
-        ok = put_sums(p, t, rows, exponent)
+        ok = put_sums(p, t, rows, vexp(exponent) if scaled else splat(1.0))
+    elif p.output == BOUNDED_SUMS:
+        ok = put_bounded_sums(p, t, rows, exponent, scaled)
     else:
         value = vexp(exponent)
         total = total * value + channel_at(p, 0, rows)

@@ -18,7 +18,7 @@ cdef void find_heavy_rows(Problem* p) noexcept nogil:
     cdef vec size
     cdef int k
     for c in range(p.channels if n > 4096 else 0):
-        cap, count, excess = usual_magnitude(p, c) * n / 4, p.heavy_count, 0
+        cap, count, excess = usual_magnitude(p, c) * n * 0.25, p.heavy_count, 0
         if cap == 0 or p.bound[c] / p.total_weight * p.largest_weight <= cap:
             continue
         for i from 0 <= i < n by LANES:
@@ -39,7 +39,7 @@ cdef inline double light_bound(const Problem* p, Py_ssize_t channel) noexcept no
     return min(p.bound[channel], p.x.rows * p.cap[channel])
 
 
-cdef void add_heavy_rows(const Problem* p, Tally* t, Lanes rows) noexcept nogil:
+cdef void add_heavy_rows(const Problem* p, Tally t, Lanes rows) noexcept nogil:
     cdef int32_t[LANES] owners
     cdef vec* deltas = t.spare
     cdef vec* sums

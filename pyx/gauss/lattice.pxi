@@ -207,7 +207,7 @@ cdef inline int finish_stamps(
         else:
             t.sums[f] = value - own
     if p.heavy_count:
-        add_heavy_rows(p, &t, rows)
+        add_heavy_rows(p, t, rows)
     cdef int redo = finish(p, &t, rows, splat(0.0), False)
     if redo and lattice.job.totals != NULL:
         put(lattice.job.totals, rows, keep(less(t.error[0], TOLERANCE * t.sums[0]), t.sums[0]))

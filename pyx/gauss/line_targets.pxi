@@ -60,15 +60,26 @@ cdef void fit_cells(void* context, Py_ssize_t batch, int thread) noexcept nogil:
                     fit_cell(polynomials, cells_of(line, line.nodes, fold, c) + cell - 15, order)
 
 
+cdef inline double heavy_term(const Line* line, int k, Py_ssize_t cell) noexcept nogil:
+    """The most that a heavy row adds in a cell."""
+    cdef Py_ssize_t row = line.p.heavy_rows[k]
+    cdef double boxes = fabs(entry(&line.p.x, row, 0)[0] * line.inverse_width - (line.first + 3 * cell + 1))
+    cdef vec value = channel_at(line.p, line.p.heavy_channels[k], lanes_from(row, NULL, row + 1))
+    return fabs(lane(value, 0)) * exp(-(max(boxes - 2, 0) / 8) ** 2 / 2)
+
+
 cdef void find_safe_stretch(Line* line) noexcept nogil:
     """The longest run of cells where the other cells alone outweigh the error, so that no row needs a check."""
     cdef const Problem* p = line.p
     cdef Py_ssize_t cell, fold, c, start = 0, longest = 0
     cdef bint safe
+    cdef int k
     line.safe_low, line.safe_high = 0, -1
     for cell in range(line.cells if line.floors_everywhere else 0):
         safe = cells_of(line, line.floors, 0, 0)[cell] > 1e-170
         for fold in range(line.folds):
+            for k in range(p.heavy_count):
+                safe &= heavy_term(line, k, cell) <= 1e-16 * cells_of(line, line.floors, fold, p.heavy_channels[k])[cell]
             for c in range(p.channels):
                 safe &= cells_of(line, line.errors, fold, c)[cell] <= TOLERANCE * (
                     cells_of(line, line.floors, fold, c)[cell] - LINE_FLOOR[MARGIN] * cells_of(line, line.masses, fold, c)[cell]
@@ -130,8 +141,8 @@ cdef inline void evaluate_rows(
                     t.error[c] = gather(cells_of(line, line.errors, 0, c), cells + i)
                     if c > 0 and p.cancels[c]:
                         t.size[c] = gather(cells_of(line, line.floors, 0, c), cells + i) - vabs(own)
-            if p.heavy_count:
-                add_heavy_rows(p, t, rows)
+            if p.heavy_count and not safe:
+                add_heavy_rows(line.p, t[0], rows)
             mark(line.pending + start + i, finish(p, t, rows, splat(0.0), False))
 
 
@@ -139,12 +150,12 @@ cdef inline void evaluate_common(const Line* line, Output output, Py_ssize_t cha
     """The same with constants for what the commonest problems share, so that sums stay in registers."""
     cdef Problem p = line.p[0]
     cdef Line local = line[0]
-    cdef vec[2] sums, error, size
+    cdef vec[2] sums, error, size, spare
     cdef double[2 * TILE] values
     cdef Tally t
     p.output, p.channels, p.terms, p.weight_terms, p.response_terms = output, channels, channels, 1, 1
-    p.weight_order = p.response_order = p.heavy_count = 0
-    t.sums, t.error, t.size, local.target_rows = sums, error, size, NULL
+    p.weight_order = p.response_order = 0
+    t.sums, t.error, t.size, t.spare, t.offset, local.target_rows = sums, error, size, spare, NULL, NULL
     evaluate_rows(&local, &p, &t, values, first, stop)
 
 
@@ -153,11 +164,15 @@ cdef void evaluate_block(void* context, Py_ssize_t block, int thread) noexcept n
     cdef Problem p = line.p[0]
     cdef Tally t = tally_of(&p, thread)
     cdef Py_ssize_t first = block * LINE_BLOCK, stop = min(line.targets.rows, first + LINE_BLOCK)
-    cdef bint common = not p.heavy_count and line.target_rows == NULL
+    cdef bint common = line.target_rows == NULL
     if common and p.output == LOG_DENSITY:
         evaluate_common(line, LOG_DENSITY, 1, first, stop)
     elif common and p.output == PREDICTION and p.terms == 2:
         evaluate_common(line, PREDICTION, 2, first, stop)
+    elif common and p.output == SUMS and p.terms == 1:
+        evaluate_common(line, SUMS, 1, first, stop)
+    elif common and p.output == SUMS and p.terms == 2:
+        evaluate_common(line, SUMS, 2, first, stop)
     else:
         evaluate_rows(line, &p, &t, line.tiles + thread * p.terms * TILE, first, stop)
 
@@ -194,7 +209,7 @@ cdef void evaluate_line(Team* team, Line* line) noexcept nogil:
     if line.folds > 1:
         leave_folds_out(line.nodes, line.folds, size, size)
         leave_folds_out(line.masses, line.folds, size, size)
-    line.floors_everywhere = p.weight_order == 0 and p.output != SUMS and line.targets.rows > 16 * line.cells * line.folds
+    line.floors_everywhere = p.weight_order == 0 and p.output != BOUNDED_SUMS and line.targets.rows > 16 * line.cells * line.folds
     run(team, fit_cells, line, ceil_div(line.cells, CELL_BATCH), 30.0 * line.cells * line.folds * p.terms)
     line.tiles = doubles(team, team.threads * p.terms * TILE)
     if not failed(team):

@@ -156,6 +156,6 @@ cdef void sum_by_pairs(Team* team, Sweep* job) noexcept nogil:
         for c in range(p.channels):
             t.sums[c], t.size[c] = load(game.sums + c * cloud.stride + i), splat(0.0)
             t.error[c] = splat(tail * p.bound[c])
-            if p.output == SUMS:
+            if p.output == BOUNDED_SUMS:
                 t.error[c] = t.error[c] + 2e-15 * vabs(t.sums[c])
         mark(job.pending + i, finish(p, &t, lanes_from(i, cloud.rows, cloud.count), splat(0.0), False))

@@ -68,6 +68,9 @@ cdef void serve_many(Team* team, Sweep* job) noexcept nogil:
             sum_by_stretches(team, job)
             keep_pending(team, job, mark)
             mark = team.newest
+        if p.labels != NULL and job.targets.count > 256 * p.folds:  # a crowd must be of one fold
+            job.targets = in_fold_order(team, p, job.targets)
+            mark = team.newest
         sum_by_expansions(team, job)
         keep_pending(team, job, mark)
     elif lattice and sum_by_lattice(team, job, cost):
@@ -80,6 +83,43 @@ cdef void serve_many(Team* team, Sweep* job) noexcept nogil:
         sum_by_pairs(team, job)
         keep_pending(team, job, mark)
     job.totals = NULL
+
+
+cdef bint repeats_last(const Problem* p, const Cloud* targets, Py_ssize_t i) noexcept nogil:
+    """Whether a target is at the same place as the one before it, and has the same sources."""
+    cdef const double* w = p.weights.data
+    cdef Py_ssize_t a
+    for a in range(p.d):
+        if targets.coordinates[a * targets.stride + i] != targets.coordinates[a * targets.stride + i - 1]:
+            return False
+    if not p.held_out or targets.owners[i] == targets.owners[i - 1]:
+        return True
+    return p.labels == NULL and w != NULL and w[targets.rows[i]] == w[targets.rows[i - 1]] == 0
+
+
+cdef void serve_each(Team* team, Sweep* job) noexcept nogil:
+    """The last resort, a row at a time; but tied targets, which could each meet every tie, only once."""
+    cdef const Problem* p = job.p
+    cdef Cloud every = job.targets
+    cdef Py_ssize_t i, c
+    cdef bint last = job.tree.omitted == 0, merge = last and p.output <= PREDICTION and every.count > FEW_TARGETS
+    cdef vec value
+    if merge:
+        for i in range(every.count):
+            job.pending[i] = i == 0 or not repeats_last(p, &every, i)
+        keep_pending(team, job, team.newest)
+    merge = merge and job.targets.count < every.count
+    sum_by_tree(team, job)
+    keep_pending(team, job, team.newest)
+    if last and job.targets.count and p.weight_order and p.output == PREDICTION:
+        fit_stiff_lines(team, job)
+    for i in range(1, every.count if merge and not failed(team) else 0):
+        if repeats_last(p, &every, i):
+            if p.output == LOG_DENSITY:
+                p.out[every.rows[i]] = p.out[every.rows[i - 1]]
+            for c in range(1, p.channels):
+                value = splat(p.out[(c - 1) * p.targets.rows + every.rows[i - 1]] * p.unit[c])
+                put_prediction(p, c, lanes_from(i, every.rows, i + 1), value)
 
 
 cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* pending) noexcept nogil:
@@ -123,12 +163,10 @@ cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* 
         grow_tree(team, &job)
     if job.targets.count > FEW_TARGETS and not small and not failed(team):
         serve_many(team, &job)
-    if job.targets.count and not failed(team):
-        sum_by_tree(team, &job)
-        keep_pending(team, &job, team.newest)
-    if sources == NULL and job.targets.count and p.weight_order and p.output == PREDICTION:
-        fit_stiff_lines(team, &job)
-    elif sources != NULL and not failed(team):
+    # Many rows left over from chosen sources need the others, and would be slow here to no purpose.
+    if job.targets.count and (sources == NULL or job.targets.count <= 16 * FEW_TARGETS) and not failed(team):
+        serve_each(team, &job)
+    if sources != NULL and not failed(team):
         memset(pending, 0, p.targets.rows)
         for i in range(job.targets.count):
             pending[job.targets.rows[i]] = 1
@@ -150,7 +188,7 @@ cdef uint8_t* try_line(Team* team, const Problem* p) noexcept nogil:
     spread_line(team, &line)
     evaluate_line(team, &line)
     count = 0 if failed(team) else list_flags(line.pending, p.targets.rows, NULL)
-    if 0 < count < (p.targets.rows + n) // (4 if p.labels == NULL else 64):
+    if 0 < count < (p.targets.rows + n) // (16 if p.labels == NULL else 64):
         choose_neighbours(team, &line, flagged_places(team, line.pending, p.targets.rows, &count), count, chosen)
         release(team, mark)
         if not failed(team):

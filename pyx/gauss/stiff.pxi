@@ -197,8 +197,7 @@ cdef void fit_stiff_batch(void* context, Py_ssize_t batch, int thread) noexcept 
     cdef Query q = new_query(job, thread)
     cdef Heap heap
     cdef Factor f
-    cdef Py_ssize_t i, a, near = 0, row, previous = -1
-    cdef bint repeat
+    cdef Py_ssize_t i, a, near = 0, row
     heap.items, heap.room = NULL, 0
     f.unknowns, f.width = p.d + 1, p.d + p.channels
     f.rows = doubles(&solo, (f.unknowns + 6) * f.width)
@@ -209,21 +208,12 @@ cdef void fit_stiff_batch(void* context, Py_ssize_t batch, int thread) noexcept 
         if poll(&solo):
             break
         row = job.targets.rows[i]
-        repeat = previous >= 0 and (not p.held_out or job.targets.owners[i] == job.targets.owners[i - 1])
         for a in range(p.d):
-            repeat = repeat and entry(&p.targets, row, a)[0] == entry(&p.targets, previous, a)[0]
-            q.target[a] = splat(entry(&p.targets, row, a)[0])
-        if repeat:
-            for a in range(1, p.channels):
-                put_prediction(
-                    p, a, lanes_from(row, NULL, row + 1), splat(p.out[(a - 1) * p.targets.rows + previous] * p.unit[a])
-                )
-        else:
-            q.owner = splat(job.targets.owners[i] if p.held_out else -2)
-            find_pivots(&q, near)
-            near = <Py_ssize_t>lane(q.place, 0)
-            fit_stiff_row(job, &q, &heap, &f, f.weight + 5 * f.width, lanes_from(row, NULL, row + 1))
-        previous = row
+            q.target[a] = splat(job.targets.coordinates[a * job.targets.stride + i])
+        q.owner = splat(job.targets.owners[i] if p.held_out else -2)
+        find_pivots(&q, near)
+        near = max(<Py_ssize_t>lane(q.place, 0), 0)
+        fit_stiff_row(job, &q, &heap, &f, f.weight + 5 * f.width, lanes_from(row, NULL, row + 1))
     free(heap.items)
     release(&solo, NULL)
 

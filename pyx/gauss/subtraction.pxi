@@ -36,35 +36,51 @@ cdef Matrix new_matrix(Team* team, Py_ssize_t rows, Py_ssize_t columns) noexcept
     return m
 
 
+cdef inline vec subtract_sums(
+    const Subtraction* job, Tally* t, const double* whole, Py_ssize_t n, const double* own, Py_ssize_t count
+) noexcept nogil:
+    """From two outputs of `put_bounded_sums`, of `n` and `count` rows. Returns the exponent."""
+    cdef const Problem* p = job.p
+    cdef Py_ssize_t k, c, a, terms = job.whole.terms
+    cdef vec exponent = load(whole + terms * n), gap = load(own + terms * count) - exponent
+    cdef vec factor = vexp(vmin(gap, splat(600.0))), all_rows, own_rows, all_error, own_error, first, second
+    cdef vec rounding = keep(~equal(gap, splat(0.0)), -1e-15 * exponent)
+    for k in range(p.terms):
+        t.sums[k] = load(whole + k * n) - factor * load(own + k * count)
+    for c in reversed(range(p.channels)):
+        k = first_term(&job.whole, job.size_channel[c])
+        all_rows, own_rows = vabs(load(whole + k * n)), factor * vabs(load(own + k * count))
+        all_error = all_rows * load(whole + (terms + 1) * n)
+        own_error = own_rows * (load(own + (terms + 1) * count) + rounding)
+        t.size[c], t.error[c] = all_rows - own_rows, all_error + own_error
+    for a in range(p.d if p.weight_order else 0):
+        k = terms + 2 + 2 * a
+        first = all_error * load(whole + k * n) + own_error * load(own + k * count)
+        second = all_error * load(whole + (k + 1) * n) + own_error * load(own + (k + 1) * count)
+        t.offset[a], t.reach[a] = splat(0.0), first / t.error[0]
+        t.span[a] = keep(less(splat(0.0), first), second / first)
+    return exponent
+
+
 cdef void subtract_fold(Team* team, const Subtraction* job, Py_ssize_t fold, int thread) noexcept nogil:
     cdef const Problem* p = job.p
-    cdef Py_ssize_t i, k, c, start = job.starts[fold], count = job.starts[fold + 1] - start, n = p.x.rows
-    cdef Py_ssize_t terms = job.whole.terms
+    cdef Py_ssize_t i, start = job.starts[fold], count = job.starts[fold + 1] - start
     cdef void** mark = team.newest
     cdef Problem own = job.whole
     cdef Tally t = tally_of(p, thread)
-    cdef const double* whole = job.whole.out + start
     cdef int32_t[LANES] rows
-    cdef vec all_rows, own_rows
+    cdef vec exponent
     cdef int redo, j
     own.x = own.targets = row_range(own.x, start, count)
     own.y, own.weights = row_range(own.y, start, count), row_range(own.weights, start, count)
-    own.out = zeros(team, count * (terms + 1) + LANES)
+    own.out = zeros(team, count * (job.whole.terms + bound_columns(p)) + LANES)
     if count > 1 and not failed(team):
         solve(team, &own)
-    assume_reach(p, &t, True)
     for i from 0 <= i < (0 if failed(team) else count) by LANES:
-        for k in range(p.terms):
-            t.sums[k] = load(whole + k * n + i) - load(own.out + k * count + i)
-        for c in range(p.channels):
-            k = first_term(&job.whole, job.size_channel[c])
-            all_rows, own_rows = vabs(load(whole + k * n + i)), vabs(load(own.out + k * count + i))
-            t.size[c] = all_rows - own_rows
-            t.error[c] = all_rows * load(whole + terms * n + i) + own_rows * load(own.out + terms * count + i)
-        t.error[0] = t.error[0] + 1e-50 * p.total_weight  # leave rows whose sums near underflow to the tree
+        exponent = subtract_sums(job, &t, job.whole.out + start + i, p.x.rows, own.out + i, count)
         for j in range(LANES):
             rows[j] = job.order[start + min(i + j, count - 1)]
-        redo = finish(p, &t, lanes_from(0, rows, count - i), splat(0.0), False)
+        redo = finish(p, &t, lanes_from(0, rows, count - i), exponent, True)
         for j in range(LANES if redo else 0):
             job.pending[rows[j]] |= redo >> j & 1
     release(team, mark)
@@ -93,10 +109,10 @@ cdef uint8_t* subtract_folds(Team* team, const Problem* p) noexcept nogil:
     for c in range(p.channels):
         job.size_channel[c], channels = channels if p.cancels[c] else c, channels + p.cancels[c]
     job.whole = p[0]
-    job.whole.labels, job.whole.output, job.whole.pair_total = NULL, SUMS, NULL
+    job.whole.labels, job.whole.output, job.whole.pair_total = NULL, BOUNDED_SUMS, NULL
     job.whole.x = job.whole.targets = new_matrix(team, n, p.d)
     job.whole.y, job.whole.weights = new_matrix(team, n, channels - 1), new_matrix(team, n, p.weights.data != NULL)
-    job.whole.out = new_matrix(team, n, first_term(p, channels) + 1).data
+    job.whole.out = new_matrix(team, n, first_term(p, channels) + bound_columns(p)).data
     run(team, gather_by_fold, &job, ceil_div(n, SCAN_BLOCK), 2.0 * n * (p.d + channels))
     if not failed(team):
         solve(team, &job.whole)

@@ -43,10 +43,9 @@ cdef inline const double* response_of(const Learner* model, const Sample* sample
 
 
 cdef void truncate_to(double level, Matrix source, Matrix target) noexcept nogil:
-    cdef Py_ssize_t i, column
+    cdef Py_ssize_t column
     for column in range(source.columns if source.data != NULL else 0):
-        for i from 0 <= i < source.rows by LANES:
-            store(entry(&target, i, column), vmin(splat(level), vmax(splat(-level), load(entry(&source, i, column)))))
+        clip_run(entry(&source, 0, column), entry(&target, 0, column), round_up(source.rows, LANES), level)
 
 
 cdef inline Problem smoothing(const Learner* model, const Sample* sample, Matrix targets, double* out) noexcept nogil:
