@@ -19,7 +19,6 @@ from loocore import (
     loo,
     simulate,
 )
-from loocore.studies import risks
 
 
 def pinball(y, prediction):
@@ -68,7 +67,7 @@ def parts(sample):
 
 def score(loss, fitted, x, y):
     if loss in ("ise", "log", "density"):
-        log_density = risks.log_density(fitted, x, 1)
+        log_density = fitted.log_density(x)
         return -log_density if loss == "log" else np.exp(log_density) * (-2 if loss == "ise" else 1)
     prediction = fitted.predict(x)
     return pinball(y, prediction) if loss is pinball else np.abs(y - prediction) ** (1 + (loss == "squared"))
