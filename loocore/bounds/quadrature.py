@@ -1,6 +1,7 @@
 """Laws as weighted points, for the bounds that know the law."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -41,8 +42,9 @@ class Rule:
             return np.fmin(np.log1p(np.expm1(rates[..., None] * self.centred) @ self.weights), np.inf)
 
 
-def panels(edges: list[float], width: float) -> tuple[Floats, Floats]:
-    """Gauss-Legendre points and weights, on panels at most `width` wide that break at the edges."""
+def panels(edges: list[float], width: float, kinks: Sequence[float] = ()) -> tuple[Floats, Floats]:
+    """Gauss-Legendre points and weights, on panels at most `width` wide that break at the edges and kinks."""
+    edges = sorted({*edges, *(kink for kink in kinks if edges[0] < kink < edges[-1])})
     pieces = [np.linspace(a, b, math.ceil((b - a) / width), endpoint=False) for a, b in pairwise(edges)]
     cuts = np.append(np.concatenate(pieces), edges[-1])
     points, weights = np.polynomial.legendre.leggauss(8)
@@ -78,12 +80,30 @@ def deviations(law: Uniform | SineOfUniform, width: float) -> Rule:
     if isinstance(law, Uniform):
         z, weights = panels([-span(law) / 2, 0, span(law) / 2], width)
         return Rule(z, weights / span(law))
-    # Z = sin(angle), where the angle's density counts the t in (0, w) with sin t = Z.
+    z, weights = sine_panels(law, width, [law.mean])
+    return Rule(z - law.mean, weights)
+
+
+def sine_arcs(law: SineOfUniform) -> list[tuple[float, float, float]]:
+    """Z = sin(angle), where the angle has a constant density on each `(low, high, density)`."""
     w, turn = law.frequency, 2 * math.pi
-    low, high = max(min(math.pi - w, 0), -math.pi / 2), min(w, math.pi / 2)
-    angle, weights = panels(sorted([low, 0, math.asin(law.mean), math.asin(math.sin(w)), high]), width)
-    weights *= sum(np.ceil((w - t % turn) / turn) for t in (angle, math.pi - angle))
-    return Rule(np.sin(angle) - law.mean, weights / w)
+    end = w if w < math.pi / 2 else math.asin(math.sin(w))
+    arcs = []
+    for low, high in pairwise(sorted({-math.pi / 2, 0.0, end, math.pi / 2})):
+        angle = (low + high) / 2
+        if visits := sum(math.ceil((w - first % turn) / turn) for first in (angle, math.pi - angle)):
+            arcs.append((low, high, visits / w))
+    return arcs
+
+
+def sine_panels(law: SineOfUniform, width: float, kinks: Sequence[float]) -> tuple[Floats, Floats]:
+    """Values of Z and their probabilities, on panels of the angle that break where Z is at a kink."""
+    angles, masses, breaks = [], [], np.arcsin(np.clip(kinks, -1, 1)).tolist()
+    for low, high, density in sine_arcs(law):
+        angle, weights = panels([low, high], width, breaks)
+        angles.append(angle)
+        masses.append(weights * density)
+    return np.sin(np.concatenate(angles)), np.concatenate(masses)
 
 
 def mean_absolute(mean: float | Floats, sd: float) -> Floats:

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from loocore.bounds.quadrature import mean_absolute, panels
+from loocore.bounds.quadrature import mean_absolute, panels, sine_arcs, sine_panels
 from loocore.laws import Normal, SineOfUniform, Uniform
 from loocore.types import Floats
 
@@ -25,7 +24,7 @@ class Nodes(NamedTuple):
     weights: Floats  # they sum to 1
 
 
-def check_count(nodes: float) -> None:
+def _check_node_count(nodes: float) -> None:
     if not nodes <= MAX_NODES:
         raise ValueError(
             f"the exact risk needs {nodes:.2g} quadrature nodes here and the limit is {MAX_NODES:,}, as the "
@@ -37,9 +36,9 @@ def normal_nodes(step: float, reach: float, kinks: Sequence[float] = ()) -> Node
     """For functions of a standard normal that vary on the scale `step`, apart from their kinks."""
     step = min(step, 0.4)
     if any(abs(kink) < reach for kink in kinks):
-        x, weights = _broken_panels(-reach, reach, step, kinks)
+        x, weights = panels([-reach, reach], _panel_width(2 * reach, step), kinks)
     else:
-        check_count(2 * reach / step)
+        _check_node_count(2 * reach / step)
         x = np.linspace(-reach, reach, math.ceil(2 * reach / step) + 1)
         weights = np.ones_like(x)
     weights *= np.exp(-(x**2) / 2)
@@ -48,7 +47,7 @@ def normal_nodes(step: float, reach: float, kinks: Sequence[float] = ()) -> Node
 
 def product(axes: Sequence[Nodes], reach: float) -> Nodes:
     """Independent standard normals, within a ball. The points form a matrix."""
-    check_count(math.prod(float(len(axis.points)) for axis in axes))
+    _check_node_count(math.prod(float(len(axis.points)) for axis in axes))
     places = np.nonzero(reduce(np.add.outer, [axis.points**2 for axis in axes]) <= reach**2)
     points = np.array([axis.points[place] for axis, place in zip(axes, places, strict=True)]).T
     weights = np.prod([axis.weights[place] for axis, place in zip(axes, places, strict=True)], axis=0)
@@ -60,14 +59,10 @@ def scalar_nodes(law: ScalarLaw, step: float, kinks: Sequence[float] = ()) -> No
         x, weights = normal_nodes(step / law.sd, NORMAL_REACH, [(k - law.mean) / law.sd for k in kinks])
         return Nodes(law.mean + law.sd * x, weights)
     if isinstance(law, Uniform):
-        x, weights = _broken_panels(law.low, law.high, step, kinks)
+        x, weights = panels([law.low, law.high], _panel_width(law.high - law.low, step), kinks)
         return Nodes(x, weights / weights.sum())
-    angles, masses = [], []
-    for low, high, density in _arcs(law):
-        angle, weight = _broken_panels(low, high, min(step, 0.2), np.arcsin(np.clip(kinks, -1, 1)).tolist())
-        angles.append(angle)
-        masses.append(weight * density)
-    return Nodes(np.sin(np.concatenate(angles)), np.concatenate(masses))
+    arcs = sine_arcs(law)
+    return Nodes(*sine_panels(law, _panel_width(arcs[-1][1] - arcs[0][0], min(step, 0.2)), kinks))
 
 
 def support(law: ScalarLaw) -> tuple[float, float]:
@@ -75,7 +70,7 @@ def support(law: ScalarLaw) -> tuple[float, float]:
         return law.mean - NORMAL_REACH * law.sd, law.mean + NORMAL_REACH * law.sd
     if isinstance(law, Uniform):
         return law.low, law.high
-    arcs = _arcs(law)
+    arcs = sine_arcs(law)
     return math.sin(arcs[0][0]), math.sin(arcs[-1][1])
 
 
@@ -91,27 +86,15 @@ def mean_distance(law: ScalarLaw, centres: Floats) -> Floats:
         return 2 * np.sin((a + b) / 2) * np.sin((b - a) / 2) - centres * (b - a)
 
     total = np.zeros_like(centres)
-    for low, high, density in _arcs(law):
+    for low, high, density in sine_arcs(law):
         crossing = np.arcsin(centres.clip(-1, 1)).clip(low, high)
         total += density * (excess(crossing, high) - excess(low, crossing))
     return total
 
 
-def _arcs(law: SineOfUniform) -> list[tuple[float, float, float]]:
-    """Z = sin(angle), where the angle has a constant density on each `(low, high, density)`."""
-    w, turn = law.frequency, 2 * math.pi
-    end = w if w < math.pi / 2 else math.asin(math.sin(w))
-    arcs = []
-    for low, high in pairwise(sorted({-math.pi / 2, 0.0, end, math.pi / 2})):
-        angle = (low + high) / 2
-        if visits := sum(math.ceil((w - first % turn) / turn) for first in (angle, math.pi - angle)):
-            arcs.append((low, high, visits / w))
-    return arcs
-
-
-def _broken_panels(low: float, high: float, step: float, kinks: Sequence[float]) -> tuple[Floats, Floats]:
-    check_count(8 * (high - low) / (_PANEL_STEPS * step))
-    return panels(sorted({low, high, *(k for k in kinks if low < k < high)}), _PANEL_STEPS * step)
+def _panel_width(length: float, step: float) -> float:
+    _check_node_count(8 * length / (_PANEL_STEPS * step))
+    return _PANEL_STEPS * step
 
 
 class Table(NamedTuple):
@@ -126,7 +109,7 @@ def tabulate(function: Callable[[Floats], Floats], low: float, high: float, scal
     """Good to 1e-11 of its size for a function as smooth as a Gaussian of standard deviation `scale`."""
     cell = scale / 3
     cells = math.floor((high - low) / cell) + 1
-    check_count(cells * _TERMS)
+    _check_node_count(cells * _TERMS)
     offsets = np.polynomial.chebyshev.chebpts1(_TERMS) / 2
     values = function((low + cell * (np.arange(cells)[:, None] + 0.5 + offsets)).ravel())
     values = values.reshape(cells, _TERMS)
