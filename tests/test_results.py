@@ -97,3 +97,9 @@ def test_frames(arrays):
     assert several.to_frame()["prediction_1"].tolist() == several.predictions[:, 1].tolist()
     assert several.to_frame()["fold"].tolist() == several.folds.tolist()
     assert list(loo(KernelDensity(1.0), X).to_frame()) == ["loss", "prediction", "log_density"]
+
+
+@pytest.mark.parametrize("loss", ["ise", "density"])
+def test_a_density_with_no_neighbours_doubts_its_interval(loss):
+    with pytest.warns(IsolatedRowWarning, match="widen the bandwidth"):
+        loo(KernelDensity(0.01), np.arange(20.0), loss=loss).interval()

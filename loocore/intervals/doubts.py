@@ -10,7 +10,7 @@ class SkewWarning(IntervalWarning):
 
 
 class IsolatedRowWarning(IntervalWarning):
-    """The log loss of a density estimate is ruled by rows with no neighbour."""
+    """The loss of a density estimate is ruled by rows with no neighbour."""
 
 
 class LeverageWarning(IntervalWarning):

@@ -145,7 +145,10 @@ class Density(Neighbours):
         return float(np.copysign(np.exp(logs), a.loss.factor * b.loss.factor) + centring)
 
     def doubts(self) -> list[IntervalWarning]:
-        if self._loss == "log" and (self.log_density < self._log_own - _ISOLATED).any():
+        isolated = self.log_density < self._log_own - _ISOLATED
+        if isolated.all():  # the losses then barely vary, whatever the risk is
+            return [IsolatedRowWarning("no row has a neighbour within 3 bandwidths; widen the bandwidth")]
+        if self._loss == "log" and isolated.any():
             return [IsolatedRowWarning('some rows have no neighbour within 3 bandwidths; prefer loss="ise"')]
         return []
 
