@@ -233,6 +233,17 @@ class Custom(Law):
         return (X, y[0]) if y else X
 
 
+def as_law(law: Any) -> Law:
+    """A bare sampler stands for a law of which nothing else is known."""
+    if isinstance(law, Law):
+        return law
+    if isinstance(law, type) or not callable(law):
+        raise TypeError(
+            f"law must be a law such as laws.Normal(), or a function sampler(n, rng), not {law!r}"
+        )
+    return Custom(law)
+
+
 def _shear_constant(slope: float, noise: float) -> float:
     """The squared Lipschitz constant of (x, e) -> (x, g(x) + noise * e) when |grad g| <= slope."""
     return (math.hypot(1 + noise, slope) + math.hypot(1 - noise, slope)) ** 2 / 4

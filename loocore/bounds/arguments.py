@@ -1,4 +1,6 @@
-"""Checks on the numbers that bounds take."""
+"""Checks on the numbers that bounds and studies take."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,11 +30,14 @@ def real(name: str, value: ArrayLike, least: float = 0.0, *, strict: bool = Fals
     return float(reals(name, value, least, strict=strict))
 
 
-def count(name: str, value: float, least: int = 2) -> int:
+def count(name: str, value: Any, least: int = 2, most: int = LARGEST_N) -> int:
     """A whole number, which may be written as a float such as 1e6."""
-    if real(name, value, least) % 1 or value > LARGEST_N:
-        raise ValueError(f"{name} must be a whole number of at most {LARGEST_N:.0e}, got {value!r}")
-    return int(value)
+    number = value.item() if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 else value
+    if isinstance(number, bool) or not isinstance(number, int | float):
+        raise TypeError(f"{name} must be one whole number, got {value!r}")
+    if not least <= number <= most or number % 1:
+        raise ValueError(f"{name} must be a whole number from {least} to {most:.10g}, got {number!r}")
+    return int(number)
 
 
 def require_n(n: int, least: int) -> None:

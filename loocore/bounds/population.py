@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.bounds.arguments import NoBoundError
-from loocore.laws import Law
+from loocore.laws import Law, as_law
 from loocore.types import Floats
 
 
@@ -14,10 +14,8 @@ class Population:
     """A law's shape and constants. Arrays have an entry for each coordinate, the response last."""
 
     def __init__(self, law: Law) -> None:
-        if not isinstance(law, Law):
-            raise TypeError(f"law must be one of loocore.laws, such as laws.Normal(), got {law!r}")
-        self.law = law
-        sample = law.sample(2, rng=0)  # the only way to learn the shape of a user's law
+        self.law = as_law(law)
+        sample = self.law.sample(2, rng=0)  # the only way to learn the shape of a user's law
         X, *y = sample if isinstance(sample, tuple) else (sample,)
         self.columns, self.responses = X[0].size, y[0][0].size if y else 0
 

@@ -104,10 +104,17 @@ def _evaluate(function: Callable[[Floats, int], Floats], points: Floats, sides: 
     return values.reshape(points.shape) if points.ndim else float(values[0])
 
 
+def _require_bounds(*values: object) -> None:
+    for value in values:
+        if not isinstance(value, Bound):
+            raise TypeError(f"each argument must be a Bound, as from bound(...), not {type(value).__name__}")
+
+
 def smallest(*bounds: Bound) -> Bound:
     """The best of several bounds on the same error, at every level."""
     if not bounds:
         raise ValueError("smallest needs at least one bound")
+    _require_bounds(*bounds)
     return Bound(tuple(one for bound in bounds for one in bound.inequalities))
 
 
@@ -118,6 +125,7 @@ def stretch(bound: Bound, factor: float, shift: float = 0.0) -> Bound:
 
 def difference(a: Bound, b: Bound) -> Bound:
     """A bound on the error in the difference of two models' estimates, from a bound on each."""
+    _require_bounds(a, b)
     first, second = a.tightest(0.975), b.tightest(0.975)
     name = f"union of {first.name} and {second.name}"
     assumptions = tuple(dict.fromkeys(first.assumptions + second.assumptions))
@@ -128,6 +136,8 @@ def sample_size(
     bound_at: Callable[[int], Bound], radius: ArrayLike, level: ArrayLike = 0.95, *, sides: int = 2
 ) -> Any:
     """The n at which the radius of `bound_at(n)` falls to `radius`: the least one, if it falls steadily."""
+    if not callable(bound_at):
+        raise TypeError("bound_at must be a function of n, such as lambda n: bound(model, law, n)")
 
     def solve(radius: float, level: float) -> int:
         if not bound_at(LARGEST_N).radius(level, sides=sides) <= radius:

@@ -36,8 +36,7 @@ class Checkpoint:
     """Reads a journal or a finished study at `path`. Nothing is written before the first `append`."""
 
     def __init__(self, path: Path) -> None:
-        if not path.parent.is_dir():
-            raise FileNotFoundError(f"the folder for the checkpoint, {path.parent}, does not exist")
+        storage.check_destination(path)
         self.path = path
         self.settings: Settings | None = None
         self._finished: storage.Stored | None = None

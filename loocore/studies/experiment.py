@@ -56,7 +56,10 @@ class Experiment:
                 loo(self.model, *next(probe.samples([0], 1)), n_threads=1)
             except TypeError as error:
                 raise ValueError(f"{self.law!r} does not fit the model: {error}") from None
-        _ = self.scoring, self._rule
+        try:
+            _ = self.scoring, self._rule
+        except OverflowError:
+            raise ValueError(_OVERFLOW) from None
 
     @cached_property
     def scoring(self) -> Loss:

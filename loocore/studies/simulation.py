@@ -1,7 +1,6 @@
 """Plan a study, hand out its replications and collect them."""
 
 import math
-import numbers
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from loocore import native
+from loocore.bounds.arguments import count
 from loocore.inputs import MAX_ROWS
-from loocore.laws import Custom, Law
+from loocore.laws import Law, as_law
 from loocore.losses import LossLike
 from loocore.models.base import Model, check_model
 from loocore.progress import Progress
@@ -70,13 +70,13 @@ def simulate(
         By default, the CPUs that the process may use, or 1 for each task of an executor.
     """
     check_model(model)
-    sizes, replications = _check_sizes(sizes), _check_count(replications, "replications", 1)
+    sizes, replications = _check_sizes(sizes), count("replications", replications, 1)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     threads = 1 if executor is not None and n_threads is None else native.thread_count(n_threads)
     journal = None if checkpoint is None else Checkpoint(Path(checkpoint))
     seed = int(journal.settings["seed"]) if rng is None and journal and journal.settings else as_seed(rng)
-    experiment = Experiment(model, _as_law(law), loss, risk, seed)
+    experiment = Experiment(model, as_law(law), loss, risk, seed)
     experiment.check()
     _check_memory(experiment, sizes, replications, threads if executor is None else 0)
 
@@ -112,9 +112,9 @@ class _Results:
 
     def add(self, piece: Piece) -> float:
         """Returns the share of the work that is done."""
-        count = len(piece.estimates)
-        self.values[:, self._rows[piece.n], piece.start : piece.start + count] = piece.estimates, piece.risks
-        self._done += piece.n * count
+        length = len(piece.estimates)
+        self.values[:, self._rows[piece.n], piece.start : piece.start + length] = piece.estimates, piece.risks
+        self._done += piece.n * length
         return self._done / self._total
 
     def missing(self, batch_size: Callable[[int], int]) -> Iterator[Batch]:
@@ -174,27 +174,9 @@ def _farm_out(
             future.cancel()
 
 
-def _as_law(law: Any) -> Law:
-    if isinstance(law, Law):
-        return law
-    if isinstance(law, type) or not callable(law):
-        raise TypeError(
-            f"law must be a law such as laws.Normal(), or a function sampler(n, rng), not {law!r}"
-        )
-    return Custom(law)
-
-
-def _check_count(value: Any, name: str, least: int, most: float = np.inf) -> int:
-    is_whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
-    if not is_whole or isinstance(value, bool) or not least <= value <= most:
-        limits = f"at least {least}" if most == np.inf else f"from {least} to {most}"
-        raise ValueError(f"{name} must be a whole number, {limits}, not {value!r}")
-    return int(value)
-
-
 def _check_sizes(sizes: Any) -> list[int]:
     given = islice(sizes if np.iterable(sizes) else [sizes], MAX_SIZES + 1)
-    checked = [_check_count(n, "each of sizes", 2, MAX_ROWS) for n in given]
+    checked = [count("each of sizes", n, 2, MAX_ROWS) for n in given]
     if not 1 <= len(checked) <= MAX_SIZES or len(set(checked)) < len(checked):
         raise ValueError(f"sizes must hold from 1 to {MAX_SIZES:,} sizes, all different")
     return checked

@@ -20,6 +20,7 @@ VERSION = 1
 
 Settings = dict[str, Any]
 
+_SHOWN = 4  # entries of a list in a title
 _LAWS = (laws.Normal, laws.Uniform, laws.SineOfUniform, laws.GaussianLinear, laws.NoisySine)
 _BUILT_IN = {kind.__name__: kind for kind in (*FORMS, *_LAWS)}
 
@@ -51,15 +52,19 @@ def experiment_of(settings: Settings) -> Experiment | None:
     return Experiment(model, law, loss, settings["risk"], int(settings["seed"]))
 
 
-def label(description: Any, style: str = "") -> str:
-    """A setting as one would type it, with floats in the format `style`."""
-    if isinstance(description, float):
-        return format(description, style)
+def label(description: Any, *, brief: bool = False) -> str:
+    """A setting as one would type it. `brief` rounds numbers and cuts long lists short."""
+    if brief and isinstance(description, float):
+        return f"{description:.4g}"
+    if brief and isinstance(description, list):
+        rest = f", ... ({len(description)} in all)" * (len(description) > _SHOWN)
+        return f"[{', '.join(label(item, brief=True) for item in description[:_SHOWN])}{rest}]"
     if not isinstance(description, dict):
         return str(description)
     if "parameters" not in description:
         return description["name"]
-    given = (f"{name}={label(value, style)}" for name, value in description["parameters"].items())
+    parameters = description["parameters"].items()
+    given = (f"{name}={label(value, brief=brief)}" for name, value in parameters if value is not None)
     return f"{description['name']}({', '.join(given)})"
 
 
@@ -81,9 +86,17 @@ def _rebuild(description: Any) -> Any:
     return _BUILT_IN[description["name"]](**parameters)
 
 
+def check_destination(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: the folder {path.parent} does not exist")
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; name a file, such as {path / 'study.npz'}")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole and on disk, or else leaves no trace."""
+    check_destination(path)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
     try:
         with draft.open("xb") as file:

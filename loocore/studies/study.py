@@ -2,7 +2,6 @@
 
 import copy
 import math
-import numbers
 import os
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from loocore import native
 from loocore.bounds import Bound, NoBoundError, bound
+from loocore.bounds.arguments import count
 from loocore.crossval import loo
 from loocore.inputs import check_level, check_number
 from loocore.laws import Sample
@@ -82,7 +82,7 @@ class Study:
     @property
     def sd(self) -> Floats:
         """The standard deviation of H. It is NaN for a single replication."""
-        return np.array([row.std(ddof=1) if len(row) > 1 else np.nan for row in self.errors])
+        return np.array([_sd(row) for row in self.errors])
 
     def quantiles(self, q: ArrayLike) -> Floats:
         """Quantiles of H, of shape (sizes,) or (sizes, len(q))."""
@@ -114,7 +114,7 @@ class Study:
     def bounds(self, method: str = "best", sizes: ArrayLike | None = None) -> list[Bound | None]:
         """`bound` at each size, or None where it has none. It concerns the exact risk."""
         experiment = self._live("bounds")
-        keys = [(int(n), method) for n in np.ravel(self.sizes if sizes is None else sizes)]
+        keys = [(count("each of sizes", n), method) for n in np.ravel(self.sizes if sizes is None else sizes)]
         for n, _ in set(keys) - set(self._bounds):
             try:
                 found = bound(experiment.model, experiment.law, n, loss=experiment.loss, method=method)
@@ -128,28 +128,25 @@ class Study:
     ) -> Frequency:
         """How often `loo(...).interval(level)` holds the true risk, in at most the first `replications`."""
         experiment, threads = self._live("coverage"), native.thread_count(n_threads)
-        if not hasattr(replications, "__index__") or replications < 1:
-            raise ValueError(f"replications must be a positive integer, not {replications!r}")
-        trials, hits = min(int(replications), self.replications), np.zeros(len(self.sizes), np.int64)
+        trials = min(count("replications", replications, 1), self.replications)
+        hits = np.zeros(len(self.sizes), np.int64)
         with Progress("Measuring coverage") as report:
             for row, n in enumerate(self.sizes.tolist()):
                 samples = Streams(experiment.law, self.seed, n).samples(range(trials), threads)
                 for number, (X, y) in enumerate(samples):
-                    low, high = loo(experiment.model, X, y, loss=experiment.loss, n_threads=threads).interval(
-                        level
-                    )
+                    result = loo(experiment.model, X, y, loss=experiment.loss, n_threads=threads)
+                    low, high = result._error_bar.interval(level)  # without a warning for each sample
                     hits[row] += low <= self.risks[row, number] <= high
                     report((row + number / trials) / len(self.sizes))
         return Frequency.of(hits, trials, 0.95)
 
     def sample(self, n: int, replication: int) -> Sample:
         """The data of one replication: `x`, or `(X, y)`."""
-        if not isinstance(n, numbers.Real) or n not in self.sizes:
-            raise ValueError(f"n must be one of the study's sizes, not {n!r}")
-        if not isinstance(replication, numbers.Integral) or not 0 <= int(replication) < self.replications:
-            raise ValueError(f"replication must be from 0 to {self.replications - 1}, not {replication!r}")
-        streams = Streams(self._live("sample").law, self.seed, int(n))
-        X, y = next(streams.samples([int(replication)], native.thread_count(None)))
+        if (n := count("n", n)) not in self.sizes:
+            raise ValueError(f"n must be one of the study's sizes, not {n}")
+        number = count("replication", replication, 0, self.replications - 1)
+        streams = Streams(self._live("sample").law, self.seed, n)
+        X, y = next(streams.samples([number], native.thread_count(None)))
         return X if y is None else (X, y)
 
     def table(
@@ -198,16 +195,18 @@ class Study:
 
     @property
     def title(self) -> str:
-        model, law, loss = (storage.label(self._settings[name], ".4g") for name in ("model", "law", "loss"))
+        model, law, loss = (
+            storage.label(self._settings[name], brief=True) for name in ("model", "law", "loss")
+        )
         return f"{model} on {law}, {loss} loss"
 
-    def spread(self, count: int | None) -> NDArray[np.intp]:
-        """The places of at most `count` sizes, ascending and about evenly spaced in log n."""
+    def spread(self, rows: int | None) -> NDArray[np.intp]:
+        """The places of at most `rows` sizes, ascending and about evenly spaced in log n."""
         order = np.argsort(self.sizes)
-        if count is None or count >= len(order):
+        if rows is None or (rows := count("rows", rows, 1)) >= len(order):
             return order
         logs = np.log(self.sizes[order])
-        wanted = np.linspace(logs[0], logs[-1], count)
+        wanted = np.linspace(logs[0], logs[-1], rows)
         return order[np.unique(np.abs(logs - wanted[:, None]).argmin(axis=1))]
 
     def __repr__(self) -> str:
@@ -232,6 +231,11 @@ def load_study(path: str | os.PathLike[str]) -> Study:
         raise ValueError(f"{path} is an unfinished checkpoint; repeat the call of simulate to finish it")
     stored = storage.read(Path(path))
     return Study(stored, storage.experiment_of(stored.settings))
+
+
+def _sd(values: Floats) -> float:
+    unit = np.abs(values).max() or 1.0  # squares overflow and underflow long before the values do
+    return unit * (values / unit).std(ddof=1) if len(values) > 1 else math.nan
 
 
 def _slope(x: NDArray[Any], y: Floats, weights: ArrayLike) -> float:

@@ -186,8 +186,8 @@ def test_a_case_with_no_bound_says_what_to_use(model, law, options, advice):
     [
         (lambda: bound("OLS", LINE, 50), "model must be"),
         (lambda: bound(OLS(), laws.Normal, 50), "law must be"),
-        (lambda: bound(OLS(), LINE, [50, 60]), "n must be one number"),
-        (lambda: bound(OLS(), LINE, 1e16), "at most 1e"),
+        (lambda: bound(OLS(), LINE, [50, 60]), "n must be one whole number"),
+        (lambda: bound(OLS(), LINE, 1e16), "from 2 to 1e"),
         (lambda: bound(OLS(), LINE, 50, method="sharpest"), "method must be"),
         (lambda: bound(OLS(), LINE, 50, loss="ise"), "loss for this model"),
         (lambda: bound(KernelDensity((1, 2)), NORMAL, 50), "2 bandwidths"),
@@ -199,3 +199,13 @@ def test_a_case_with_no_bound_says_what_to_use(model, law, options, advice):
 def test_bad_input_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_bare_sampler_is_a_law_with_no_constants():
+    def sampler(n, rng):
+        return rng.standard_cauchy(n)
+
+    model = KernelDensity(0.3)
+    assert bound(model, sampler, 100).radius() == bound(model, laws.Custom(sampler), 100).radius()
+    with pytest.raises(NoBoundError, match=r"laws\.Custom"):
+        bound(Mean(), sampler, 100)

@@ -56,3 +56,12 @@ def test_sample_size_is_the_least_n(sides):
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_combining_anything_but_bounds_is_refused():
+    with pytest.raises(TypeError, match=r"must be a Bound.*not list"):
+        smallest([EXPONENTIAL, HEAVY])
+    with pytest.raises(TypeError, match=r"must be a Bound.*not float"):
+        difference(HEAVY, 0.1)
+    with pytest.raises(TypeError, match="function of n"):
+        sample_size(HEAVY, 0.1)

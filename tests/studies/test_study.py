@@ -1,10 +1,11 @@
 import math
+import warnings
 
 import numpy as np
 import pytest
 import scipy.stats
 
-from loocore import OLS, KernelRegression, Mean, bound, laws, loo, simulate
+from loocore import OLS, IntervalWarning, KernelDensity, KernelRegression, Mean, bound, laws, loo, simulate
 
 LINE = laws.GaussianLinear(5)
 
@@ -75,9 +76,51 @@ def test_coverage_counts_the_intervals_that_hold_the_risk(study):
         (lambda study: study.exceedance(-1), "epsilon"),
         (lambda study: study.radius(95), "level"),
         (lambda study: study.coverage(replications=0), "replications"),
+        (lambda study: study.bounds(sizes=[10.7]), "whole number"),
+        (lambda study: study.table(rows=0), "rows"),
         (lambda study: study.bounds("sharpest"), "method"),
     ],
 )
 def test_bad_input_is_named(study, call, message):
     with pytest.raises(ValueError, match=message):
         call(study)
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_the_sd_follows_the_scale_of_the_law(scale):
+    plain, scaled = (simulate(Mean(), laws.Normal(0, sd), 20, 50, rng=0) for sd in (1, scale))
+    np.testing.assert_allclose(scaled.sd, plain.sd * scale**2, rtol=1e-10)
+
+
+def test_a_law_whose_variance_overflows_is_refused():
+    with pytest.raises(ValueError, match="overflows"):
+        simulate(KernelDensity(1e200), laws.Normal(0, 1e200), 20, 2, loss="log")
+
+
+def test_coverage_keeps_each_samples_doubts_to_itself():
+    study = simulate(OLS(), LINE, 5, 20, rng=0)
+    with pytest.warns(IntervalWarning):
+        [loo(OLS(), *study.sample(5, r)).interval() for r in range(20)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        study.coverage()
+
+
+def test_counts_may_be_written_as_floats(study):
+    np.testing.assert_array_equal(study.coverage(replications=1e1), study.coverage(replications=10))
+    np.testing.assert_array_equal(study.sample(1e2, 3.0), study.sample(100, 3))
+    assert simulate(OLS(), LINE, np.array(10), np.float32(2)).errors.shape == (1, 2)
+
+
+def test_titles_stay_short():
+    wide = simulate(OLS(), laws.GaussianLinear(np.full(100, 1 / 3)), 200, 1)
+    assert "slope=[0.3333, 0.3333, 0.3333, 0.3333, ... (100 in all)]" in wide.title
+    own = simulate(Mean(), lambda n, rng: rng.random(n), 5, 1, risk="monte-carlo")
+    assert own.title == "Mean() on Custom(sampler=<lambda>), squared loss"
+
+
+def test_saving_names_what_is_wrong_with_the_path(study, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"folder .*absent does not exist"):
+        study.save(tmp_path / "absent" / "study.npz")
+    with pytest.raises(IsADirectoryError, match="name a file"):
+        study.save(tmp_path)
