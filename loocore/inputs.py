@@ -103,7 +103,10 @@ def check_number(value: Any, name: str, *, zero: bool = False) -> float:
         value = value.item()
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a real number, not {value!r}")
-    number = float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        raise ValueError(f"{name} must be finite in float64") from None
     if not math.isfinite(number) or number < 0 or (number == 0 and not zero):
         raise ValueError(f"{name} must be finite and {'at least 0' if zero else 'positive'}, not {number}")
     return number

@@ -77,7 +77,10 @@ class FunctionLoss(Loss):
 
     def evaluate(self, y: Floats, predictions: Floats) -> Floats:
         # Copies, since the function may write to its arguments or return one of them.
-        losses = as_floats(self.function(y.copy(), predictions.copy()), "the result of loss")
+        result = self.function(y.copy(), predictions.copy())
+        if np.isscalar(result):
+            raise ValueError("loss must return one value a row, not their mean or any other single number")
+        losses = as_floats(result, "the result of loss")
         if losses.shape not in (y.shape, y.shape[:1]):
             raise ValueError(f"loss must return one value a row, shape {y.shape}, not {losses.shape}")
         require_finite(losses, "the result of loss")

@@ -173,6 +173,11 @@ def test_unusable_weights(bad, message):
         loo(OLS(), X, y, weights=bad)
 
 
+def test_a_metric_is_not_a_loss():
+    with pytest.raises(ValueError, match="one value a row, not their mean"):
+        loo(OLS(), X, y, loss=lambda y, prediction: np.mean((y - prediction) ** 2))
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
     [("X", "y"), ("X", "weights"), ("y", "weights"), ("X", "folds"), ("y", "folds"), ("weights", "folds")],

@@ -63,8 +63,11 @@ class StabilizedOLS(Model):
                 (X, clipped, alpha),
             ]
         )
-        tilt = np.subtract(clipped_mean.residuals, ridge.residuals)  # type: ignore[arg-type]
-        return HeldOut(mean.predictions + tilt, mean.residuals - tilt)
+        # Each from its own kind: a small prediction would be lost in a large residual, and the reverse.
+        return HeldOut(
+            mean.predictions + np.subtract(ridge.predictions, clipped_mean.predictions),  # type: ignore[arg-type]
+            mean.residuals + np.subtract(ridge.residuals, clipped_mean.residuals),  # type: ignore[arg-type]
+        )
 
     def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
         """The fit is ridge regression on the clipped responses, plus the mean of what was clipped off."""

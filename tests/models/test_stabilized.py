@@ -31,6 +31,13 @@ def test_unit_weights_change_nothing(instruction_set, rng):
     )
 
 
+def test_a_small_prediction_keeps_its_digits_beside_a_large_residual(rng):
+    x, y, weights = rng.normal(size=20), np.r_[1, 1e-15 * rng.normal(size=19)], rng.uniform(1, 2, 20)
+    model = StabilizedOLS(2, 0.1)
+    expected = model.fit(x[1:], y[1:], weights=weights[1:]).predict(x[:1])[0]
+    assert loo(model, x, y, weights=weights).predictions[0] == pytest.approx(expected, rel=1e-10, abs=0)
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_clipping_hides_no_bad_response(bad):
     X, y, _ = SAMPLES["ordinary"]()
@@ -44,3 +51,5 @@ def test_bad_parameters_are_refused():
         StabilizedOLS(0, 1)
     with pytest.raises(ValueError, match="stabilizer"):
         StabilizedOLS(1, -1)
+    with pytest.raises(ValueError, match="clip must be finite"):
+        StabilizedOLS(10**400, 1)
