@@ -122,6 +122,8 @@ def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=N
                 X[train], responses, point, bandwidth, weights[train], model.stabilizer, model.degree
             )
             allowed = 1e-10 * np.maximum(size, abs(expected)) + 1e-200 * abs(responses).max(axis=0)
+            if model.degree:  # the ridge of `exact_local_line` leaves this much
+                allowed += 1e-80 * abs(responses).max(axis=0)
             if model.degree and X.shape[1] > 1:  # a nearly singular plane magnifies the last bit of X twice
                 allowed += 1e-14 * expected**2 / np.maximum(size, 1e-8 * abs(expected) + 1e-300)
         for answer in (got, *others):

@@ -31,6 +31,12 @@ cdef inline void assume_reach(const Problem* p, Tally* t, bint within_data) noex
         t.offset[a] = splat(0.0)
 
 
+cdef inline vec own_term(const Tally* t, Field field, vec value) noexcept nogil:
+    """What a target adds to a term of its own sums, given its value in the channel."""
+    value = -value * t.offset[field.first] if field.first >= 0 else value
+    return -value * t.offset[field.second] if field.second >= 0 else value
+
+
 cdef inline vec training_weight(const Problem* p, Lanes rows) noexcept nogil:
     cdef int32_t[LANES] labels
     cdef vec own

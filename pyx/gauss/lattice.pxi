@@ -3,11 +3,6 @@
 # As on the line the error is absolute, so a coarse map of mass gives each row a bound to be checked against.
 # A "field" is one grid of a block: each term, about the block's origin, then each cancelling channel's size.
 
-cdef struct Field:
-    Py_ssize_t channel
-    int first, second  # the axes of its monomial, or -1
-    bint magnitude
-
 cdef struct Piece:  # a task: some of a block's sources or targets
     Block* block
     Members members
@@ -22,22 +17,6 @@ cdef struct Lattice:
     double* work  # for each thread
     Piece* pieces
     Py_ssize_t piece_count
-
-
-cdef Py_ssize_t list_fields(const Problem* p, Field* fields) noexcept nogil:
-    cdef Py_ssize_t c, count = 0
-    cdef int a, b
-    for c in range(p.channels):
-        fields[count], count = Field(c, -1, -1, False), count + 1
-        for a in range(p.d if order_of(p, c) else 0):
-            fields[count], count = Field(c, a, -1, False), count + 1
-        for a in range(p.d if order_of(p, c) == 2 else 0):
-            for b in range(a + 1):
-                fields[count], count = Field(c, a, b, False), count + 1
-    for c in range(p.channels):
-        if p.cancels[c]:
-            fields[count], count = Field(c, -1, -1, True), count + 1
-    return count
 
 
 cdef inline double block_origin(const Problem* p, const Block* block, int axis) noexcept nogil:
@@ -200,12 +179,10 @@ cdef inline int finish_stamps(
     for f in range(lattice.field_count):
         field, value = lattice.fields[f], load(grid + lattice.grid_step + f * STAMPS + i)
         own = light_part(p, field.channel, channel_at(p, field.channel, rows)) if p.held_out else splat(0.0)
-        own = -own * t.offset[field.first] if field.first >= 0 else own
-        own = -own * t.offset[field.second] if field.second >= 0 else own
         if field.magnitude:
             t.size[field.channel] = value - vabs(own)
         else:
-            t.sums[f] = value - own
+            t.sums[f] = value - own_term(&t, field, own)
     if p.heavy_count:
         add_heavy_rows(p, t, rows)
     cdef int redo = finish(p, &t, rows, splat(0.0), False)
@@ -258,11 +235,10 @@ cdef bint sum_by_lattice(Team* team, Sweep* job, double rival) noexcept nogil:
     cdef double caution = 1, saved, cost
     if not has_crowded_node(job):
         return False
-    lattice.job, lattice.fields = job, <Field*>allocate(team, (p.terms + p.channels) * sizeof(Field))
+    lattice.job, lattice.fields = job, list_fields(team, p, &lattice.field_count)
     find_blocks(team, &lattice.blocks, job)
     if failed(team):
         return False
-    lattice.field_count = list_fields(p, lattice.fields)
     lattice.nodes = SIDE * SIDE * (SIDE if p.d == 3 else 1)
     lattice.coarse_cells = COARSE * COARSE * (COARSE if p.d == 3 else 1)
     lattice.grid_step = lattice.field_count * lattice.nodes + p.channels * lattice.coarse_cells

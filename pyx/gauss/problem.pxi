@@ -54,6 +54,11 @@ cdef struct Problem:
     double* scratch  # a Tally for each thread
     Py_ssize_t scratch_step
 
+cdef struct Field:
+    Py_ssize_t channel
+    int first, second  # the axes of its monomial, or -1
+    bint magnitude
+
 cdef struct Lanes:  # the rows in a vector's lanes: `count` from `start`, in `index` unless it is NULL
     Py_ssize_t start
     const int32_t* index
@@ -121,3 +126,25 @@ cdef inline int order_of(const Problem* p, Py_ssize_t channel) noexcept nogil:
 cdef inline Py_ssize_t product_term(Py_ssize_t d, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     """Where delta_a delta_b stands among a channel's terms, for b <= a."""
     return 1 + d + a * (a + 1) // 2 + b
+
+
+cdef Field* list_fields(Team* team, const Problem* p, Py_ssize_t* total) noexcept nogil:
+    """Each term, then the magnitude of each channel that can cancel. `total` may be NULL."""
+    cdef Field* fields = <Field*>allocate(team, (p.terms + p.channels) * sizeof(Field))
+    cdef Py_ssize_t c, count = 0
+    cdef int a, b
+    if fields == NULL:
+        return NULL
+    for c in range(p.channels):
+        fields[count], count = Field(c, -1, -1, False), count + 1
+        for a in range(p.d if order_of(p, c) else 0):
+            fields[count], count = Field(c, a, -1, False), count + 1
+        for a in range(p.d if order_of(p, c) == 2 else 0):
+            for b in range(a + 1):
+                fields[count], count = Field(c, a, b, False), count + 1
+    for c in range(p.channels):
+        if p.cancels[c]:
+            fields[count], count = Field(c, -1, -1, True), count + 1
+    if total != NULL:
+        total[0] = count
+    return fields

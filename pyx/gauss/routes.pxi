@@ -1,5 +1,7 @@
 # Which route serves which rows. Each flags the targets that it cannot vouch for, and the next takes them.
 
+ctypedef void (*Route)(Team* team, Sweep* job) noexcept nogil  # it flags the targets that it leaves
+
 cdef enum:
     FEW_TARGETS = 32  # so few that scanning all sources costs less than sorting them
     FEW_ON_LINE = 176  # rows, up to which all pairs cost less than a grid
@@ -55,33 +57,34 @@ cdef void sum_responses_apart(Team* team, Sweep* job) noexcept nogil:
         memset(job.pending, 1, count)
 
 
+cdef void narrow(Team* team, Sweep* job, Route route) noexcept nogil:
+    """Try a route, unless the targets are few, and keep those that it leaves."""
+    cdef void** mark = team.newest
+    if job.targets.count > FEW_TARGETS and not failed(team):
+        route(team, job)
+        keep_pending(team, job, mark)
+
+
 cdef void serve_many(Team* team, Sweep* job) noexcept nogil:
-    """Narrow the targets by whichever route is quicker for them than the tree, if any is."""
+    """Narrow the targets by whichever routes are quicker for them than the tree."""
     cdef const Problem* p = job.p
     cdef bint lattice = 2 <= p.d <= 3 and p.labels == NULL
     cdef double cost = pairs_cost(job)
     if lattice and p.output == PREDICTION and p.weight_order == 0:
         job.totals = zeros(team, p.targets.rows)
     cdef void** mark = team.newest
-    if p.d == 1 and job.tree.cloud.count > FEW_ON_LINE:
-        if p.labels == NULL and job.tree.omitted == 0:
-            sum_by_stretches(team, job)
-            keep_pending(team, job, mark)
-            mark = team.newest
-        if p.labels != NULL and job.targets.count > 256 * p.folds:  # a crowd must be of one fold
-            job.targets = in_fold_order(team, p, job.targets)
-            mark = team.newest
-        sum_by_expansions(team, job)
-        keep_pending(team, job, mark)
+    if p.d == 1 and p.labels == NULL and job.tree.omitted == 0:
+        narrow(team, job, sum_by_stretches)
     elif lattice and sum_by_lattice(team, job, cost):
         keep_pending(team, job, mark)
-        if job.totals != NULL and not failed(team):
-            mark = team.newest
-            sum_responses_apart(team, job)
-            keep_pending(team, job, mark)
-    elif cost < INFINITY and not failed(team):
-        sum_by_pairs(team, job)
-        keep_pending(team, job, mark)
+    elif cost < INFINITY and (p.labels == NULL or p.d > 2 or cost < 2e7):
+        narrow(team, job, sum_by_pairs)
+    if p.d <= 2 and job.tree.cloud.count > (FEW_ON_LINE if p.d == 1 else 8 * FEW_IN_SPACE):
+        if p.labels != NULL and job.targets.count > 256 * p.folds:  # a crowd must be of one fold
+            job.targets = in_fold_order(team, p, job.targets)
+        narrow(team, job, sum_by_expansions)
+    if job.totals != NULL:
+        narrow(team, job, sum_responses_apart)
     job.totals = NULL
 
 
@@ -156,9 +159,8 @@ cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* 
     if small and not failed(team):
         sum_by_pairs(team, &job)
         keep_pending(team, &job, inner)
-    elif count > FEW_TARGETS and job.targets.rows == job.tree.cloud.rows and band_applies(&job) and not failed(team):
-        sum_by_band(team, &job)
-        keep_pending(team, &job, inner)
+    elif job.targets.rows == job.tree.cloud.rows and band_applies(&job):
+        narrow(team, &job, sum_by_band)
     if job.targets.count and not failed(team):
         grow_tree(team, &job)
     if job.targets.count > FEW_TARGETS and not small and not failed(team):
