@@ -26,7 +26,9 @@ cdef inline vec score_of(vec v, Score score) noexcept nogil:
     return v
 
 
-cdef inline double sum_scores(const double* values, const double* weights, Py_ssize_t count, Score score) noexcept nogil:
+cdef inline double sum_scores(
+    const double* values, const double* weights, Py_ssize_t count, Score score
+) noexcept nogil:
     cdef vec total = splat(0.0), other = splat(0.0), w
     cdef Py_ssize_t i
     for i from 0 <= i < count by LANES:

@@ -72,12 +72,15 @@ SIMD vec fused(vec a, vec b, vec c) { return (vec){__builtin_fma(a[0], b[0], c[0
 #endif
 
 #if LANES == 8
+#define reverse(a) SHUFFLE(a, a, 7, 6, 5, 4, 3, 2, 1, 0)
 #define EVENS(a, b) SHUFFLE(a, b, 0, 2, 4, 6, 8, 10, 12, 14)
 #define ODDS(a, b) SHUFFLE(a, b, 1, 3, 5, 7, 9, 11, 13, 15)
 #elif LANES == 4
+#define reverse(a) SHUFFLE(a, a, 3, 2, 1, 0)
 #define EVENS(a, b) SHUFFLE(a, b, 0, 2, 4, 6)
 #define ODDS(a, b) SHUFFLE(a, b, 1, 3, 5, 7)
 #else
+#define reverse(a) SHUFFLE(a, a, 1, 0)
 #define EVENS(a, b) SHUFFLE(a, b, 0, 2)
 #define ODDS(a, b) SHUFFLE(a, b, 1, 3)
 #endif

@@ -22,6 +22,7 @@ cdef extern from "simd.h" nogil:
     vec vmax(vec a, vec b)
     vec vsqrt(vec a)
     vec fused(vec a, vec b, vec c)
+    vec reverse(vec v)
     void transpose(vec* rows)
     vec sum_each(vec* rows)
     double sum_lanes(vec v)

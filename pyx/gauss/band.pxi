@@ -14,7 +14,8 @@ cdef inline void add_diagonals(Query* q, Py_ssize_t first, int count) noexcept n
     cdef Py_ssize_t c
     cdef int k
     for k in range(count):
-        kernels[k] = vexp2(vmax(axis_excess(q, 0, 1, load(cloud.coordinates + first + k)), splat(-400.0)) * -HALF_LOG2_E)
+        kernels[k] = axis_excess(q, 0, 1, load(cloud.coordinates + first + k))
+        kernels[k] = vexp2(vmax(kernels[k], splat(-400.0)) * -HALF_LOG2_E)
     for c in range(q.p.channels):
         total, size = q.t.sums[c], q.t.size[c]
         for k in range(count):

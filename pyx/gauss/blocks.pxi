@@ -34,9 +34,7 @@ cdef void flag_runs(void* context, Py_ssize_t batch, int thread) noexcept nogil:
         same = -1
         for a in range(runs.p.d):
             x = runs.cloud.coordinates + a * runs.cloud.stride + i
-            same &= lane_flags(
-                equal(block_of_cell(lattice_cell(runs.p, a, load(x))), block_of_cell(lattice_cell(runs.p, a, load(x + 1))))
-            )
+            same &= lane_flags(equal(block_at(runs.p, a, load(x)), block_at(runs.p, a, load(x + 1))))
         mark(runs.flags + i + 1, ~same & ((1 << LANES) - 1))
 
 
@@ -87,7 +85,7 @@ cdef int32_t* list_members(Team* team, Blocks* blocks, const Runs* runs, bint ta
     for i in range(runs.count):
         for a in range(blocks.p.d):
             key[a] = runs.cloud.coordinates[a * runs.cloud.stride + runs.starts[i]]
-            key[a] = lane(block_of_cell(lattice_cell(blocks.p, a, splat(key[a]))), 0)
+            key[a] = lane(block_at(blocks.p, a, splat(key[a])), 0)
         block = find_block(blocks, key, True)
         members[i] = &block.targets if targets else &block.sources
         members[i].count += runs.starts[i + 1] - runs.starts[i]
@@ -130,6 +128,11 @@ cdef int find_neighbours(Blocks* blocks, const Block* block, Block** found) noex
     return count
 
 
+cdef inline double stamp_cost(const Problem* p) noexcept nogil:
+    """Nanoseconds to spread or interpolate one point in one field."""
+    return 200 if p.d == 3 else 15
+
+
 cdef double choose_blocks(Blocks* blocks, Py_ssize_t fields, double caution, Py_ssize_t* grids) noexcept nogil:
     """Grid each block whose direct sums would cost `caution` times as much. Returns the nanoseconds saved."""
     cdef const Problem* p = blocks.p
@@ -137,7 +140,7 @@ cdef double choose_blocks(Blocks* blocks, Py_ssize_t fields, double caution, Py_
     cdef Block* block
     cdef Py_ssize_t i
     cdef int k, count
-    cdef double sources, direct, own, saved = 0, stamp = fields * (200 if p.d == 3 else 15)
+    cdef double sources, direct, own, saved = 0, stamp = fields * stamp_cost(p)
     cdef double grid = fields * (1e6 if p.d == 3 else 8e3), most = LARGEST_CELL / BLOCK - 2
     grids[0] = 0
     for i in range(blocks.count):

@@ -116,7 +116,8 @@ cdef inline Py_ssize_t end_of_crowd(const Sweep* job, Py_ssize_t start, Py_ssize
 cdef void sum_by_expansions(Team* team, Sweep* job) noexcept nogil:
     """Serve the targets that come in crowds large enough to beat direct sums, and flag the rest."""
     cdef const Problem* p = job.p
-    cdef Py_ssize_t stop, start = 0, count = 0, n = job.targets.count, least = 32 if p.d == 1 else 96 if p.terms < 4 else 192
+    cdef Py_ssize_t stop, start = 0, count = 0, n = job.targets.count
+    cdef Py_ssize_t least = 32 if p.d == 1 else 96 if p.terms < 4 else 192
     cdef Crowds crowds = Crowds(job, list_fields(team, p, NULL), <int32_t*>allocate(team, 8 * (n // least + 1)))
     if failed(team):
         return

@@ -247,7 +247,7 @@ cdef bint sum_by_lattice(Team* team, Sweep* job, double rival) noexcept nogil:
         if grids * lattice.nodes <= 25e6 + 32.0 * p.x.rows:
             break
         caution *= 1.5
-    cost = lattice.field_count * (grids * 5.0 * lattice.nodes + (p.x.rows + job.targets.count) * (200.0 if p.d == 3 else 15))
+    cost = lattice.field_count * (grids * 5.0 * lattice.nodes + (p.x.rows + job.targets.count) * stamp_cost(p))
     if saved <= 0 or rival < cost:
         return False
     memset(job.pending, 1, job.targets.count)

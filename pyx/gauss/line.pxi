@@ -113,7 +113,9 @@ cdef void locate(
         cells[i] += labels[start + i] * cell_step
 
 
-cdef inline void fetch_ahead(const Line* line, const double* table, const int32_t* boxes, Py_ssize_t count) noexcept nogil:
+cdef inline void fetch_ahead(
+    const Line* line, const double* table, const int32_t* boxes, Py_ssize_t count
+) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count if line.cells * line.folds * line.sheets > 4096 else 0):  # beyond the second-level cache
         prefetch(table + <Py_ssize_t>boxes[i] * POWERS)
@@ -173,7 +175,8 @@ cdef void merge_chunks(void* context, Py_ssize_t batch, int thread) noexcept nog
     cdef double* mass
     for c in range(channels):
         for fold in range(line.folds):
-            table, mass = sheet_of(line, 0, fold, c) + start * CELL_DOUBLES, cells_of(line, line.masses, fold, c) + start
+            table = sheet_of(line, 0, fold, c) + start * CELL_DOUBLES
+            mass = cells_of(line, line.masses, fold, c) + start
             for chunk in range(1, line.chunks):
                 add_into(table, sheet_of(line, chunk, fold, c) + start * CELL_DOUBLES, count * CELL_DOUBLES)
                 add_into(mass, mass + chunk * line.folds * channels * line.step, count)

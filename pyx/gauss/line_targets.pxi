@@ -72,18 +72,19 @@ cdef void find_safe_stretch(Line* line) noexcept nogil:
     """The longest run of cells where the other cells alone outweigh the error, so that no row needs a check."""
     cdef const Problem* p = line.p
     cdef Py_ssize_t cell, fold, c, start = 0, longest = 0
+    cdef double least
     cdef bint safe
     cdef int k
     line.safe_low, line.safe_high = 0, -1
     for cell in range(line.cells if line.floors_everywhere else 0):
-        safe = cells_of(line, line.floors, 0, 0)[cell] > 1e-170
+        safe = True
         for fold in range(line.folds):
-            for k in range(p.heavy_count):
-                safe &= heavy_term(line, k, cell) <= 1e-16 * cells_of(line, line.floors, fold, p.heavy_channels[k])[cell]
             for c in range(p.channels):
-                safe &= cells_of(line, line.errors, fold, c)[cell] <= TOLERANCE * (
-                    cells_of(line, line.floors, fold, c)[cell] - LINE_FLOOR[MARGIN] * cells_of(line, line.masses, fold, c)[cell]
-                )
+                least = cells_of(line, line.floors, fold, c)[cell]
+                least -= LINE_FLOOR[MARGIN] * cells_of(line, line.masses, fold, c)[cell]
+                safe &= cells_of(line, line.errors, fold, c)[cell] <= TOLERANCE * least and (c > 0 or least > 1e-170)
+                for k in range(p.heavy_count):
+                    safe &= p.heavy_channels[k] != c or heavy_term(line, k, cell) <= 1e-16 * least
         if not safe:
             start = cell + 1
         elif cell - start > longest:
@@ -127,7 +128,8 @@ cdef inline void evaluate_rows(
             for i from 0 <= i < count by LANES:
                 store(values + k * TILE + i, polynomial_at(table, boxes + i, load(within + i)))
         for i from 0 <= i < count by LANES:
-            rows, x = lanes_from(start + i, line.target_rows, stop), fetch(&line.targets, 0, lanes_from(start + i, NULL, stop))
+            rows = lanes_from(start + i, line.target_rows, stop)
+            x = fetch(&line.targets, 0, lanes_from(start + i, NULL, stop))
             if line.target_rows != NULL and start + i + 3 * LANES <= stop:
                 prefetch_outputs(p, line.target_rows + start + i + 2 * LANES)
             safe = not lane_flags(less(x, splat(line.safe_low)) | less(splat(line.safe_high), x))
@@ -146,7 +148,9 @@ cdef inline void evaluate_rows(
             mark(line.pending + start + i, finish(p, t, rows, splat(0.0), False))
 
 
-cdef inline void evaluate_common(const Line* line, Output output, Py_ssize_t channels, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+cdef inline void evaluate_common(
+    const Line* line, Output output, Py_ssize_t channels, Py_ssize_t first, Py_ssize_t stop
+) noexcept nogil:
     """The same with constants for what the commonest problems share, so that sums stay in registers."""
     cdef Problem p = line.p[0]
     cdef Line local = line[0]
@@ -209,7 +213,9 @@ cdef void evaluate_line(Team* team, Line* line) noexcept nogil:
     if line.folds > 1:
         leave_folds_out(line.nodes, line.folds, size, size)
         leave_folds_out(line.masses, line.folds, size, size)
-    line.floors_everywhere = p.weight_order == 0 and p.output != BOUNDED_SUMS and line.targets.rows > 16 * line.cells * line.folds
+    line.floors_everywhere = (
+        p.weight_order == 0 and p.output != BOUNDED_SUMS and line.targets.rows > 16 * line.cells * line.folds
+    )
     run(team, fit_cells, line, ceil_div(line.cells, CELL_BATCH), 30.0 * line.cells * line.folds * p.terms)
     line.tiles = doubles(team, team.threads * p.terms * TILE)
     if not failed(team):

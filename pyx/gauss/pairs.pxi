@@ -61,6 +61,7 @@ cdef void meet_blocks(const Tournament* game, Py_ssize_t first, Py_ssize_t secon
     cdef const double* values
     cdef double* sums
     cdef vec kernel
+    cdef bits apart
     cdef int v, k
     for row from first * PAIR_BLOCK <= row < min((first + 1) * PAIR_BLOCK, cloud.count) by STRIP * LANES:
         start = row if first == second else second * PAIR_BLOCK
@@ -70,8 +71,8 @@ cdef void meet_blocks(const Tournament* game, Py_ssize_t first, Py_ssize_t secon
             fill_kernels(job, row, start, stop, kernels, False)
         for j in range(start, stop if job.p.labels != NULL else 0):
             for v in range(STRIP):
-                kernel = load_ints(cloud.owners + row + v * LANES)
-                kernels[(j - start) * STRIP + v] = keep(~equal(kernel, splat(cloud.owners[j])), kernels[(j - start) * STRIP + v])
+                apart = ~equal(load_ints(cloud.owners + row + v * LANES), splat(cloud.owners[j]))
+                kernels[(j - start) * STRIP + v] = keep(apart, kernels[(j - start) * STRIP + v])
         for j in range(min(stop - start, <Py_ssize_t>(STRIP * LANES)) if first == second else 0):
             for v in range(STRIP):  # each pair once, and no row with itself
                 kernels[j * STRIP + v] = keep(first_lanes(j - v * LANES), kernels[j * STRIP + v])
@@ -111,8 +112,8 @@ cdef void meet_groups(void* context, Py_ssize_t match, int thread) noexcept nogi
 
 cdef double near_share(const Sweep* job, Py_ssize_t size, double limit) noexcept nogil:
     """The share of pairs of nodes of `size` points that are within `limit`, from a sample."""
-    cdef Py_ssize_t i, j, near = 0, count = ceil_div(job.tree.cloud.count, size), nodes = job.tree.first_leaf * LEAF // size
-    cdef Py_ssize_t tries = min(count, 16 if job.p.d > 3 else 4)
+    cdef Py_ssize_t i, j, near = 0, count = ceil_div(job.tree.cloud.count, size)
+    cdef Py_ssize_t nodes = job.tree.first_leaf * LEAF // size, tries = min(count, 16 if job.p.d > 3 else 4)
     for i in range(tries):
         for j in range(count):
             near += box_gap(job, nodes + scattered_row(i, count), nodes + j) < limit

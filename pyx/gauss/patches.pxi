@@ -140,7 +140,7 @@ cdef inline double fill_term(PatchTile* tile, const double* channel, Field field
     return sum_lanes(size)
 
 
-cdef void expand_patch(const Crowd* crowd, const Patch* patch, double swing) noexcept nogil:
+cdef void expand_patch(const Team* team, const Crowd* crowd, const Patch* patch, double swing) noexcept nogil:
     """`swing` is the most by which a source's share can differ between the crowd's centre and a target."""
     cdef const Problem* p = crowd.q.p
     cdef const Cloud* cloud = &crowd.q.tree.cloud
@@ -152,6 +152,8 @@ cdef void expand_patch(const Crowd* crowd, const Patch* patch, double swing) noe
     cdef int line
     for start from patch.start <= start < patch.stop by TILE:
         tile.start, tile.count = start, min(<Py_ssize_t>TILE, patch.stop - start)
+        if (start - patch.start) % 65536 == 65536 - TILE and poll(team):
+            return
         if p.d == 1:
             load_patch_tile(crowd, patch, &tile, 1)
         else:
@@ -193,11 +195,11 @@ cdef bint expand_patches(Team* team, Crowd* crowd) noexcept nogil:
             patch.slope[a] = (patch.low[a] / 2 + patch.high[a] / 2 - lane(crowd.q.pivot[a], 0)) * p.scale[a]
             crowd.widest[a] = max(crowd.widest[a], (patch.high[a] - patch.low[a]) * p.scale[a] / 2)
             swing += crowd.radius[a] * (fabs(patch.slope[a]) + 2)
-        if swing > 200 or crowd.count > MOST_PATCHES or (poll(team) if patch.stop - patch.start > 4096 else failed(team)):
+        if swing > 200 or crowd.count > MOST_PATCHES or (poll(team) if i % 16 == 0 else failed(team)):
             return False
         patch.series, patch.sizes = series, series + p.terms * patch.lines * SERIES
         series, swing = patch.sizes + p.channels + p.d, exp(swing)
-        expand_patch(crowd, patch, swing)
+        expand_patch(team, crowd, patch, swing)
         for k in range(p.channels):
             t.size[k] = t.size[k] + patch.sizes[k] / swing
         for k in range(p.weight_terms):

@@ -5,8 +5,8 @@
 
 cdef enum:
     WINDOW = 14  # nodes along each axis; a point in cell c touches those stored at c to c + 13
-    WINDOW_VECTORS = 16 // LANES
     WINDOW_TERMS = 12
+    WINDOWS_STEP = 72  # from one point's windows to the next; a power of two would crowd a few cache sets
     FILTER_RADIUS = 20
     BLOCK = 32  # cells along each axis of a block
     SIDE = 48  # nodes stored along each axis
@@ -18,12 +18,12 @@ cdef extern from *:
     const double CELL_WIDTH "0.33"  # in bandwidths
     const double LATTICE_TAIL "1e-24"  # the kernel across a whole block
 
-cdef double[WINDOW_TERMS][16] WINDOW_POLYNOMIALS
+cdef double[WINDOW_TERMS][8] WINDOW_POLYNOMIALS  # of the first nodes; the others mirror them
 cdef double[2 * FILTER_RADIUS + 1] FILTER
 cdef double[2 * COARSE + 1] COARSE_KERNEL, COARSE_ERROR  # upper bounds, by distance in coarse cells
 
 cdef struct Stamps:
-    double[STAMPS][72] windows  # for each point: 8 zeros, axis 0, 8 zeros, axis 1, axis 2
+    double[STAMPS][WINDOWS_STEP] windows  # for each point: 8 zeros, axis 0, 8 zeros, axis 1, axis 2
     double[3][STAMPS] x
     int32_t[3][STAMPS] cells  # within the block
     int32_t[STAMPS] coarse
@@ -39,7 +39,7 @@ cdef void prepare_stamp_tables() noexcept:
     cdef double[2 * WINDOW] samples
     cdef double angle, transform, cells
     cdef int node, i, k
-    for node in range(WINDOW):
+    for node in range(8):
         for i in range(WINDOW_TERMS):
             values[i] = window_at(node - 6.5 - chebyshev_node(i, WINDOW_TERMS))
         chebyshev_fit(values, WINDOW_TERMS, fitted)
@@ -68,20 +68,36 @@ cdef inline vec lattice_cell(const Problem* p, Py_ssize_t axis, vec x) noexcept 
     return vround(clamp(x * (p.scale[axis] / CELL_WIDTH), -LARGEST_CELL, LARGEST_CELL))
 
 
-cdef inline vec block_of_cell(vec cell) noexcept nogil:
-    return vround((cell - 15.5) * (1.0 / BLOCK))
+cdef inline vec block_at(const Problem* p, Py_ssize_t axis, vec x) noexcept nogil:
+    return vround((lattice_cell(p, axis, x) - 15.5) * (1.0 / BLOCK))
+
+
+cdef inline void fill_windows(const double* within, double* windows) noexcept nogil:
+    """Four points' windows along one axis. The window is even, so half its nodes give the other half."""
+    cdef vec[4] even, odd
+    cdef int j, k, node
+    for node from 0 <= node < 8 by LANES:
+        for j in range(4):
+            even[j] = load(WINDOW_POLYNOMIALS[WINDOW_TERMS - 2] + node)
+            odd[j] = load(WINDOW_POLYNOMIALS[WINDOW_TERMS - 1] + node)
+        for k in reversed(range(WINDOW_TERMS // 2 - 1)):
+            for j in range(4):
+                even[j] = even[j] * (within[j] * within[j]) + load(WINDOW_POLYNOMIALS[2 * k] + node)
+                odd[j] = odd[j] * (within[j] * within[j]) + load(WINDOW_POLYNOMIALS[2 * k + 1] + node)
+        for j in range(4):
+            store(windows + j * WINDOWS_STEP + WINDOW - LANES - node, reverse(even[j] - odd[j] * within[j]))
+            store(windows + j * WINDOWS_STEP + node, even[j] + odd[j] * within[j])
 
 
 cdef void load_stamps(
     Stamps* s, const Problem* p, const Cloud* cloud, const int32_t* places, Py_ssize_t count, const double* block
 ) noexcept nogil:
     cdef double[STAMPS] within
-    cdef vec[8] window
     cdef Py_ssize_t a
     cdef const double* x
     cdef double width
     cdef vec cell
-    cdef int i, j, k, v
+    cdef int i
     s.count = count
     memset(s.coarse, 0, sizeof(s.coarse))
     for a in reversed(range(p.d)):
@@ -100,15 +116,8 @@ cdef void load_stamps(
             store_ints(s.cells[a] + i, cell - block[a] * BLOCK)
         for i in range(STAMPS):
             s.coarse[i] = s.coarse[i] * COARSE + (s.cells[a][i] >> 2)
-        for i from 0 <= i < count by 8:  # eight points at once, as each polynomial is a chain
-            for v in range(WINDOW_VECTORS):
-                for j in range(8):
-                    window[j] = load(WINDOW_POLYNOMIALS[WINDOW_TERMS - 1] + v * LANES)
-                for k in reversed(range(WINDOW_TERMS - 1)):
-                    for j in range(8):
-                        window[j] = window[j] * within[i + j] + load(WINDOW_POLYNOMIALS[k] + v * LANES)
-                for j in range(8):
-                    store(s.windows[i + j] + (16 + 16 * a if a else 8) + v * LANES, window[j])
+        for i from 0 <= i < count by 4:
+            fill_windows(within + i, s.windows[i] + (16 + 16 * a if a else 8))
 
 
 cdef inline void stamp_plane(Stamps* s, int i, int row_axis, double* plane, double amount, vec* total) noexcept nogil:

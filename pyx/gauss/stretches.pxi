@@ -28,8 +28,9 @@ cdef void sum_stretch(Team* team, const Sweep* job, Stretch stretch, int thread)
     cdef const Cloud* cloud = &job.tree.cloud
     cdef Line line
     cdef double margin = 2 * FINEST_ORDER * p.bandwidth[0]
-    cdef double low = min(job.targets.coordinates[stretch.start], cloud.coordinates[stretch.first_source]) - margin
-    cdef double high = max(job.targets.coordinates[stretch.stop - 1], cloud.coordinates[stretch.last_source - 1]) + margin
+    cdef const double* x = job.targets.coordinates
+    cdef double low = min(x[stretch.start], cloud.coordinates[stretch.first_source]) - margin
+    cdef double high = max(x[stretch.stop - 1], cloud.coordinates[stretch.last_source - 1]) + margin
     p.pair_total, p.scratch = NULL, p.scratch + thread * p.scratch_step
     if lay_line(&line, &p, low, high, 16 * WIDEST_STRETCH):
         line.clipped[0] = line.clipped[1] = False  # the other sources are out of reach

@@ -62,7 +62,9 @@ cdef bint lay_line(Line* line, const Problem* p, double low, double high, double
     return True
 
 
-cdef void mark_needed_cells(const uint8_t* wanted, const double* mass, Py_ssize_t cells, uint8_t* needed) noexcept nogil:
+cdef void mark_needed_cells(
+    const uint8_t* wanted, const double* mass, Py_ssize_t cells, uint8_t* needed
+) noexcept nogil:
     """From each wanted cell, both ways, mark up to the next occupied one and MARGIN beyond."""
     cdef Py_ssize_t i, cell, left
     cdef int direction

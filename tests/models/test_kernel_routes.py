@@ -165,3 +165,13 @@ def test_a_million_rows(d, rng):
     farthest = np.argpartition(-(X**2).sum(axis=1), 3)[:3]
     model = KernelDensity(0.05 * d)
     assert_refits(model, loo(model, X).log_density, X, rows=[*farthest, 0])
+
+
+def test_direct_sums_report_progress_and_stop_if_that_raises(rng):
+    def progress(fraction):
+        raise InterruptedError(fraction)
+
+    X = rng.normal(size=(300_000, 6))  # a minute of work, were it not stopped
+    with pytest.raises(InterruptedError) as stopped:
+        native.kernels.kernel_density(X, None, None, None, 0, np.ones(6), False, 2, progress)
+    assert 0 <= stopped.value.args[0] < 1
