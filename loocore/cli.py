@@ -1,9 +1,10 @@
 """The `loocore` command."""
 
 import argparse
+import itertools
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from loocore.models import OLS, KernelDensity, KernelRegression
 from loocore.models.base import Model
 from loocore.plots.study import plot_radii
 from loocore.stability import FoldStudy, fold_study
-from loocore.studies import Study, simulate
+from loocore.studies import Study, load_study, simulate
 from loocore.studies.experiment import RISKS
 
 
@@ -124,9 +125,19 @@ def _run(name: str, options: argparse.Namespace, executor: Any) -> Study:
         checkpoint=path if options.checkpoint else None,
     )
     if not options.checkpoint:
+        _set_aside(path, study)
         study.save(path)
     print(f"== {title} ==\n{study.table(bounds=True, rows=10)}\n", flush=True)
     return study
+
+
+def _set_aside(path: Path, study: Study) -> None:
+    """Keep an earlier file under a new name, unless it is this very study."""
+    with suppress(ValueError):  # as for an unfinished checkpoint
+        if not path.exists() or load_study(path).settings == study.settings:
+            return
+    names = (path.with_suffix(f".{number}.npz") for number in itertools.count(1))
+    print(f"Kept the earlier {path} as {path.rename(next(name for name in names if not name.exists()))}")
 
 
 def _run_folds(options: argparse.Namespace) -> FoldStudy:

@@ -78,3 +78,15 @@ def test_an_error_is_one_line(monkeypatch, capsys):
         runpy.run_module("loocore", run_name="__main__")
     assert stop.value.code == 1
     assert capsys.readouterr().err.startswith("loocore: each of sizes must be")
+
+
+def test_an_earlier_study_is_never_overwritten(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    folder = tmp_path / "loocore-study"
+    folder.mkdir()
+    (folder / "ols.npz").write_bytes(unfinished := b"loocore checkpoint 1\n...")
+    for seed in "112":
+        assert main([*SMALL, "--experiment", "ols", "--seed", seed]) == 0
+    assert {path.name for path in folder.iterdir()} == {"ols.npz", "ols.1.npz", "ols.2.npz"}
+    assert (folder / "ols.1.npz").read_bytes() == unfinished
+    assert [load_study(folder / name).seed for name in ("ols.2.npz", "ols.npz")] == [1, 2]

@@ -15,6 +15,7 @@ from loocore import native
 from loocore.bounds import Bound, NoBoundError, bound
 from loocore.bounds.arguments import count
 from loocore.crossval import loo
+from loocore.extras import require
 from loocore.inputs import check_level, check_number
 from loocore.laws import Sample
 from loocore.progress import Progress
@@ -188,6 +189,15 @@ class Study:
         from loocore.plots.study import plot_study
 
         return plot_study(self, epsilon, level, bounds)
+
+    def to_frame(self) -> Any:
+        """A pandas frame of `estimate`, `risk` and `error`, indexed by `n` and `replication`."""
+        pandas = require("pandas", "pandas")
+        index = pandas.MultiIndex.from_product(
+            [self.sizes, range(self.replications)], names=["n", "replication"]
+        )
+        columns = {"estimate": self.estimates, "risk": self.risks, "error": self.errors}
+        return pandas.DataFrame({name: values.ravel() for name, values in columns.items()}, index=index)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz file, atomically, that `load_study` reads."""

@@ -96,3 +96,12 @@ def test_a_changed_number_is_noticed(path):
     path.write_bytes(path.read_bytes().replace(np.float64(VERSION_1["risks"][0][0]).tobytes(), bytes(8)))
     with pytest.raises(ValueError, match="damaged"):
         load_study(path)
+
+
+def test_a_study_converts_to_a_frame():
+    study = simulate(OLS(), laws.GaussianLinear(5), [20, 10], 3, rng=0)
+    assert study.to_frame().loc[10, 2].tolist() == [
+        study.estimates[1, 2],
+        study.risks[1, 2],
+        study.errors[1, 2],
+    ]
