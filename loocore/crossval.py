@@ -3,15 +3,17 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore import native
 from loocore.folds import Folds, as_folds
 from loocore.inputs import Data
+from loocore.leastsquares.design import norms
 from loocore.losses import Loss, LossLike, as_loss
 from loocore.models.base import Model, check_model
 from loocore.results import Result
-from loocore.types import Seed
+from loocore.types import Floats, Seed
 
 
 def loo(
@@ -82,3 +84,13 @@ def cross_validate(model: Model, data: Data, folds: Folds | None, loss: Loss, th
     if not math.isfinite(risk):
         raise data.diagnosis()
     return Result(model, data, folds, loss, held, risk, threads)
+
+
+def standard_error(losses: Floats, weights: Floats | None) -> Floats:
+    """sd / sqrt(n) for each column of losses, or its analogue for a weighted mean."""
+    if weights is None:
+        shares = np.full(len(losses), 1 / len(losses))
+    else:
+        losses, shares = losses[weights > 0], weights[weights > 0] / weights.sum()
+    terms = shares * (losses - np.average(losses, axis=0, weights=shares)).T
+    return norms(terms, axis=-1) * math.sqrt(len(losses) / (len(losses) - 1))

@@ -1,7 +1,7 @@
 """Ways to say which rows are held out together."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -34,7 +34,7 @@ def as_folds(folds: Any, data: Data, rng: Seed) -> Folds | None:
     rows = len(data.X)
     if isinstance(folds, numbers.Integral):
         result = _random_folds(int(folds), rows, rng)
-    elif hasattr(folds, "split") and not isinstance(folds, str):
+    elif hasattr(folds, "split") and not isinstance(folds, str | type):
         result = _split_folds(folds, data)
     else:
         common_index(X=data.index, folds=getattr(folds, "index", None))
@@ -60,11 +60,13 @@ def _labelled_folds(given: Any, rows: int) -> Folds:
     try:
         labels = np.asarray(given)
     except ValueError as error:
-        raise ValueError("folds must hold one label a row, not lists of rows") from error
-    if labels.shape != (rows,):
         raise ValueError(
-            f"folds must be an integer, a splitter or one label for each of the {rows} rows; "
-            f"its shape is {labels.shape}"
+            "folds must hold one label a row, not lists of rows; or pass the splitter"
+        ) from error
+    if labels.shape != (rows,):
+        found = f"its shape is {labels.shape}" if labels.ndim else f"it is {given!r}"
+        raise ValueError(
+            f"folds must be an integer, a splitter or one label for each of the {rows} rows; {found}"
         )
     if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < rows:  # no need to sort
         small = labels.astype(np.int32)
@@ -92,11 +94,21 @@ def _object_folds(labels: Sequence[Any]) -> Folds:
     return Folds(np.fromiter(map(number.get, labels), np.int32, len(labels)), len(number))
 
 
+def _splits(splitter: Any, data: Data) -> Iterator[Any]:
+    try:
+        yield from splitter.split(data.X, data.y)
+    except ValueError as error:
+        if "'groups'" not in str(error):
+            raise
+        name = type(splitter).__name__
+        raise ValueError(f"{name} needs groups; pass one group label a row as folds instead") from error
+
+
 def _split_folds(splitter: Any, data: Data) -> Folds:
     rows = len(data.X)
     labels = np.full(rows, -1, np.int32)
     count = 0
-    for train, test in splitter.split(data.X, data.y):
+    for train, test in _splits(splitter, data):
         held, trained = np.zeros((2, rows), bool)
         held[test] = trained[train] = True
         if (labels[test] >= 0).any() or (held == trained).any() or len(train) + len(test) != rows:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore import native
-from loocore.crossval import cross_validate
+from loocore.crossval import cross_validate, standard_error
 from loocore.extras import require
 from loocore.folds import as_folds
 from loocore.inputs import as_floats, require_finite
@@ -17,7 +17,7 @@ from loocore.losses import LossLike, as_loss
 from loocore.models.base import Model, check_model
 from loocore.results import Result
 from loocore.tuning import Curve, Search
-from loocore.tuning.curve import smoothness
+from loocore.tuning.curve import column_names, smoothness
 from loocore.types import Floats, Seed
 
 MAX_GRID = 1_000_000
@@ -42,7 +42,7 @@ def select(
     ----------
     grid
         The values to try; with several columns, a row of bandwidths for each. By default the search is
-        global, over a range that the data set, and finds a bandwidth for each column.
+        global, over a range that the data set; with several columns it is local, from several starts.
     folds
         By default, leave-one-out. The same folds serve every value.
     per_response
@@ -60,9 +60,13 @@ def select(
         native.thread_count(n_threads),
     )
     try:
-        return Selection(model, search, model._tune(search))
+        selection = Selection(model, search, model._tune(search))
     except FloatingPointError:
         raise data.diagnosis() from None
+    vanished = search.loss.name == "squared" and selection.risk < 1e-300
+    if vanished and data.y is not None and 0 < np.abs(data.y).max() < 1e-140:
+        raise ValueError("the squared errors underflow float64: rescale y")
+    return selection
 
 
 def _as_grid(grid: ArrayLike) -> Floats:
@@ -126,14 +130,9 @@ class Selection:
     @cached_property
     def one_standard_error(self) -> Model:
         """The smoothest model on the grid whose risk is within one standard error of the best."""
-        weights = self._search.data.weights
         losses = self.result.losses.reshape(self.result.n, -1)
         losses = losses if self._search.per_response else losses.mean(axis=1, keepdims=True)
-        if weights is not None:
-            losses, weights = losses[weights > 0], weights[weights > 0]
-        shares = np.full(len(losses), 1 / len(losses)) if weights is None else weights / weights.sum()
-        terms = shares[:, None] * (losses - np.average(losses, axis=0, weights=shares))
-        errors = np.sqrt((terms**2).sum(axis=0) * len(losses) / (len(losses) - 1))
+        errors = standard_error(losses, self._search.data.weights)
         near = [c.grid[c.risks <= c.risk + error] for c, error in zip(self._curves, errors, strict=True)]
         return self._model_at([values[smoothness(values).argmax()] for values in near])
 
@@ -150,11 +149,7 @@ class Selection:
         for curve in self._curves:
             names = [self.parameter]
             if curve.grid.ndim == 2:
-                columns = self._search.data.columns
-                names = [
-                    f"{self.parameter}[{c}]"
-                    for c in (range(curve.grid.shape[1]) if columns is None else columns)
-                ]
+                names = [f"{self.parameter}[{name}]" for name in column_names(self._search.data)]
             minimum = np.isin(np.arange(len(curve.risks)), curve.minima)
             frames.append(
                 pandas.DataFrame(curve.grid, columns=names).assign(risk=curve.risks, minimum=minimum)
@@ -172,6 +167,8 @@ class Selection:
             lines.append(f"  other minima at {others}")
         if any(curve.at_edge for curve in self._curves):
             lines.append(f"  the best {self.parameter} is at an edge of the range searched")
+            if self._search.data.y is None and self._search.grid is None:
+                lines.append("  ties or rounding are the usual cause: the criterion rewards a spike on each")
         return "\n".join(lines)
 
     @property

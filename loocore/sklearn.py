@@ -1,6 +1,8 @@
 """scikit-learn estimators that choose their parameter by exact cross-validation."""
 
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +10,7 @@ from numpy.typing import ArrayLike
 from loocore.crossval import kfold, loo
 from loocore.extras import require
 from loocore.folds import as_folds
-from loocore.inputs import Data, as_data, as_floats, common_index
+from loocore.inputs import Data, as_data, as_floats, common_index, require_finite
 from loocore.losses import LossLike
 from loocore.models import KernelDensity, KernelRegression, Ridge
 from loocore.models.base import Model
@@ -25,6 +27,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 __all__ = ["KernelDensityCV", "KernelRegressionCV", "RidgeCV"]
 
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
 _LOSS_OF_SCORING = {
     None: "squared",
     "neg_mean_squared_error": "squared",
@@ -38,6 +42,21 @@ def _is_ready(values: Any, *ndims: int) -> bool:
     """Whether scikit-learn's conversion, which costs more than a small fit, would change nothing."""
     plain = type(values) is np.ndarray and values.dtype == np.float64
     return plain and values.ndim in ndims and len(values) > 1 and values.size > 0
+
+
+def _naming_columns(method: _Method) -> _Method:
+    """On failure, name the frame's column at fault, which scikit-learn's conversion forgets."""
+
+    @functools.wraps(method)
+    def checked(self: Any, X: Any, *args: Any, **options: Any) -> Any:
+        try:
+            return method(self, X, *args, **options)
+        except (TypeError, ValueError):
+            if hasattr(X, "columns"):
+                require_finite(as_floats(X, "X"), "X", X.columns)
+            raise
+
+    return cast(_Method, checked)
 
 
 class _Estimator(BaseEstimator):
@@ -121,6 +140,7 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
 
+    @_naming_columns
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "RidgeCV":
         self._check_options()
         data = self._training_data(X, y, sample_weight)
@@ -130,6 +150,8 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
         alphas = None if self.alphas is None else as_floats(np.atleast_1d(self.alphas), "alphas")
         if alphas is not None and (alphas.ndim != 1 or len(alphas) == 0):
             raise ValueError(f"alphas must list at least one penalty; its shape is {alphas.shape}")
+        if alphas is not None and not (np.isfinite(alphas) & (alphas >= 0)).all():
+            raise ValueError(f"alphas must be finite and not negative; it is {self.alphas!r}")
         if alphas is None or (folds is None and self._loss and not self.store_cv_results):
             alpha, score = self._by_selection(data, folds, alphas, per_target)
         else:
@@ -142,6 +164,7 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
         self.intercept_ = self._fitted.intercept if self.fit_intercept else 0.0
         return self
 
+    @_naming_columns
     def predict(self, X: ArrayLike) -> Floats:
         points = self._points(X)
         predictions = self._fitted.predict(points)
@@ -235,7 +258,7 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
     Parameters
     ----------
     bandwidths
-        The values to try. By default the search is global, and finds a bandwidth for each column.
+        The values to try. By default `select` searches for a bandwidth for each column.
     loss
         "ise", or "log" for the likelihood that `score` measures.
     cv
@@ -253,10 +276,12 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         self.loss = loss
         self.cv = cv
 
+    @_naming_columns
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> "KernelDensityCV":
         self._select(KernelDensity(), self._training_data(X, "no_validation", sample_weight))
         return self
 
+    @_naming_columns
     def score_samples(self, X: ArrayLike) -> Floats:
         """The log density at each row."""
         points = self._points(X)
@@ -289,11 +314,13 @@ class KernelRegressionCV(MultiOutputMixin, RegressorMixin, _KernelEstimator):
         self.loss = loss
         self.cv = cv
 
+    @_naming_columns
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "KernelRegressionCV":
         model = KernelRegression(stabilizer=self.stabilizer, degree=self.degree)
         self._select(model, self._training_data(X, y, sample_weight))
         return self
 
+    @_naming_columns
     def predict(self, X: ArrayLike) -> Floats:
         points = self._points(X)
         return self._fitted.predict(points)

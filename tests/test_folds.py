@@ -104,7 +104,9 @@ def test_splitters(splitter):
     [
         (1, "from 2 to the number of rows"),
         (7, "from 2 to the number of rows"),
-        (3.0, "must be an integer"),
+        (3.0, "must be an integer.*it is 3.0"),
+        (model_selection.KFold, "must be an integer.*it is <class"),
+        (model_selection.GroupKFold(2), "GroupKFold needs groups; pass one group label a row"),
         ("loo", "must be an integer"),
         (None, "must be an integer"),
         ([0, 1], "one label for each of the 6 rows"),

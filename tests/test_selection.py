@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import ndtri
 
@@ -142,6 +143,11 @@ def test_one_standard_error_rule(rng):
     assert selection.one_standard_error.bandwidth > selection.model.bandwidth
 
 
+def test_one_standard_error_follows_huge_units():
+    huge = select(Ridge(), X6, np.multiply(Y6, 1e100)).one_standard_error
+    assert huge.alpha == pytest.approx(select(Ridge(), X6, Y6).one_standard_error.alpha)
+
+
 def test_changed_data_are_refused(rng):
     x = rng.normal(size=50)
     selection = select(KernelDensity(), x)
@@ -166,12 +172,51 @@ def test_each_column_gets_its_own_bandwidth_in_its_own_units(model, rng):
     assert list(plain.to_frame())[:2] == ["bandwidth[0]", "bandwidth[1]"]
 
 
+@pytest.mark.parametrize(
+    ("seed", "degree", "signal", "good"),
+    [
+        (0, 1, lambda X: np.sin(3 * X[:, 0]) * np.sin(3 * X[:, 1]), (0.2, 0.2, 1.2)),
+        (4, 0, lambda X: np.sin(15 * X[:, 0]), (0.03, 4, 1e4)),
+    ],
+)
+def test_structure_that_a_common_bandwidth_hides_is_found(seed, degree, signal, good):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 3))
+    y = signal(X) + 0.2 * rng.normal(size=300)
+    assert (
+        select(KernelRegression(degree=degree), X, y).risk < loo(KernelRegression(good, 0, degree), X, y).risk
+    )
+
+
+@pytest.mark.parametrize(("seed", "theirs"), [(0, (0.1012, 1.762, 1.733)), (1, (0.3322, 0.6366, 16032))])
+def test_rough_local_linear_criterion_is_as_low_as_at_the_choice_of_statsmodels(seed, theirs):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 3))
+    y = np.sin(2 * X[:, 0]) + 0.3 * rng.normal(size=300)
+    assert select(KernelRegression(degree=1), X, y).risk <= loo(KernelRegression(theirs, 0, 1), X, y).risk
+
+
+def test_close_minima_are_told_apart_at_a_few_thousand_rows():
+    rng = np.random.default_rng(3000)
+    x = rng.integers(0, 300, 3000) + 0.05 * rng.normal(size=3000)
+    y = np.sin(3 * np.minimum(x, 50)) + 0.3 * rng.normal(size=3000)
+    dense = select(KernelRegression(), x, y, grid=np.geomspace(0.03, 3, 60))
+    assert select(KernelRegression(), x, y).risk <= dense.risk
+
+
+def test_a_spike_of_ties_is_reported(rng):
+    selection = select(KernelDensity(), np.maximum(rng.normal(size=200), 0))
+    assert selection.at_edge
+    assert "ties" in repr(selection)
+
+
 def test_plot_marks_the_choice():
     import matplotlib
 
     matplotlib.use("Agg")
     panel = select(KernelDensity(), Z(40, 14)).plot().axes[0]
     assert panel.get_legend().get_texts()[0].get_text() == "chosen: 0.02988"
+    assert select(Ridge(), X6, Y6, grid=[0, 1, 10]).plot().axes[0].get_xlim()[0] <= 0
 
 
 def test_dips_ignore_rounding():
@@ -183,6 +228,8 @@ def test_dips_ignore_rounding():
     [
         ((KernelDensity(), [3] * 5), {}, "X is constant"),
         ((KernelDensity(), [[3, 1], [3, 2], [3, 4]]), {}, "constant in column 0"),
+        ((KernelDensity(), pd.DataFrame({"a": [1, 2, 4], "b": 3})), {}, "constant in column 'b'"),
+        ((Ridge(), X6, np.multiply(Y6, 1e-200)), {}, "underflow"),
         ((KernelRegression(), [1, 2, 3], [1, 1, 1]), {}, "y is constant"),
         ((Ridge(), [2, 2, 2], [1, 2, 3]), {}, "X is constant"),
         ((KernelDensity(), [1, np.nan, 3]), {}, "NaN.*row 1"),

@@ -89,7 +89,7 @@ def test_global_search_beats_a_fine_grid(sample):
         ({"alphas": None, "scoring": "r2"}, "scoring must be one of"),
         ({"alphas": None, "store_cv_results": True}, "list of alphas"),
         ({"alphas": []}, "at least one penalty"),
-        ({"alphas": [1, -1]}, "negative"),
+        ({"alphas": [1, -1]}, "alphas must be finite and not negative"),
         ({"gcv_mode": "qr"}, "gcv_mode"),
         ({"scoring": "best"}, "not a valid scoring"),
     ],
@@ -122,3 +122,14 @@ def test_regression_in_a_pipeline(rng):
     best = select(KernelRegression(degree=1), X, y)
     assert pipeline[-1].bandwidth_ * X.std() == pytest.approx(best.model.bandwidth, rel=1e-5)
     assert_allclose(pipeline.predict(X), best.model.fit(X, y).predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("estimator", [RidgeCV, KernelDensityCV, KernelRegressionCV])
+@pytest.mark.parametrize("bad", [np.nan, "text"])
+def test_errors_name_the_column(estimator, bad, rng):
+    frame, y = pd.DataFrame(rng.normal(size=(20, 2)), columns=["age", "dose"]), rng.normal(size=20)
+    spoilt = frame.assign(dose=bad)
+    fitted = estimator().fit(frame, y)
+    for call in (estimator().fit, fitted.score):
+        with pytest.raises((ValueError, TypeError), match="column 'dose'"):
+            call(spoilt, y)

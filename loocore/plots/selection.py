@@ -24,7 +24,13 @@ def plot_curves(curves: list[Curve], parameter: str, loss: str) -> Any:
     low, high = risks.min(), max(np.quantile(risks, 0.7), max(curve.risk for curve in curves))
     if high > low and risks.max() > 2 * high - low:
         panel.set_ylim(low - 0.1 * (high - low), 2 * high - low)
-    panel.set(xscale="log", xlabel=f"{parameter}s, relative to the chosen" if several else parameter)
+    if several:  # a short axis, on which the minor labels of base 10 collide
+        panel.set_xscale("log", base=2)
+    elif values.min() > 0:
+        panel.set_xscale("log")
+    else:  # a log axis would hide a penalty of 0
+        panel.set_xscale("symlog", linthresh=min(values[values > 0], default=1))
+    panel.set_xlabel(f"{parameter}s, relative to the chosen" if several else parameter)
     panel.set_ylabel(f"cross-validated {loss} risk")
     panel.legend(frameon=False)
     return figure

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from loocore.crossval import loo
+from loocore.crossval import loo, standard_error
 from loocore.folds import as_folds
 from loocore.inputs import check_number
 from loocore.losses import LossLike
@@ -20,7 +20,7 @@ from loocore.stability.arguments import check_count, check_grid, check_probabili
 from loocore.stability.criteria import Criterion, paper_criterion, risk_criterion, split_result
 from loocore.stability.learner import row_losses
 from loocore.stability.report import Finding, table
-from loocore.stability.tails import Tail, check_tail, norm
+from loocore.stability.tails import Tail, check_tail
 from loocore.types import Seed
 
 
@@ -126,7 +126,8 @@ def choose_folds(
     exact = loo(model, X, y, loss=loss, weights=weights, n_threads=n_threads)
     counts = check_grid(grid, exact.n)
     allowed = allowed_misses(replications, varpi, alpha / len(counts))
-    beta = _standard_error(exact) / 2 if beta is None else beta
+    if beta is None:
+        beta = float(standard_error(row_losses(exact), exact._data.weights)) / 2
     generator = np.random.default_rng(rng)
     certified = risk_criterion(exact, counts, tail, varpi, generator)
     paper = paper_criterion(exact, counts, tail, radius, varpi, generator)
@@ -172,11 +173,3 @@ def _try_folds(exact: Result, count: int, beta: float, replications: int, allowe
                 misses += abs(split_result(exact, folds).risk - exact.risk) > beta
             progress(splits / replications)
     return Trial(splits, misses)
-
-
-def _standard_error(result: Result) -> float:
-    """sd(losses) / sqrt(n), and its analogue for a weighted mean."""
-    weights = np.ones(result.n) if result._data.weights is None else result._data.weights
-    counted = weights > 0
-    terms = weights[counted] / weights.sum() * (row_losses(result)[counted] - result.risk)
-    return float(norm(terms)) * math.sqrt(len(terms) / (len(terms) - 1))

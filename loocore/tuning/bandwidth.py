@@ -1,7 +1,7 @@
 """The search for a bandwidth, or one for each column."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ import scipy
 
 from loocore.progress import Progress
 from loocore.tuning.autocorrelation import PairTotals
-from loocore.tuning.curve import STEP, Curve, Search, refine, require_variation
+from loocore.tuning.curve import COSTLY_ROWS, STEP, Curve, Search, column_names, refine, require_variation
 from loocore.tuning.scales import Scales
 from loocore.types import Floats
 
+_FEW_ROWS = 500  # up to this, single rows make ridges in a regression's criterion
 _MANY_ROWS = 2000  # beyond this the criterion is smooth, and each value costly: scan it more thinly
 _IRRELEVANT = 1e4  # times its range, a bandwidth leaves a column out of the fit
 
@@ -36,6 +37,9 @@ def tune_bandwidth(risk_at: Criterion, search: Search) -> list[Curve]:
         columns = [Scales(column) for column in X.T]
     if not all(math.isfinite(column.range) for column in columns):
         raise FloatingPointError
+    for name, column in zip(column_names(data), columns, strict=True):
+        if density and column.range == 0:
+            raise ValueError(f"X is constant in column {name!r}, so its density has no best bandwidth")
     if len(columns) > 1:
         return [_tune_columns(risk_at, columns, density, len(X))]
     totals = None
@@ -64,7 +68,8 @@ def _tune_line(
         risen = math.log(turn / bandwidth, STEP)
         if bandwidth == least:
             break
-        if rows <= _MANY_ROWS or bandwidth / STEP >= cheap:
+        promising = rows <= COSTLY_ROWS and risen < 5 and bandwidth < scales.range / 10
+        if rows <= _MANY_ROWS or promising or bandwidth / STEP >= cheap:
             bandwidth /= STEP
         elif risen < 5 or bandwidth > scales.range / 10:
             bandwidth /= STEP ** (6 if bandwidth > scales.range else 3)
@@ -79,9 +84,6 @@ def _tune_line(
 
 def _tune_columns(risk_at: Criterion, columns: list[Scales], density: bool, rows: int) -> Curve:
     """Scan all bandwidths together, free them from the best point, and scan again through the result."""
-    for place, column in enumerate(columns):
-        if density and column.range == 0:
-            raise ValueError(f"X is constant in column {place}, so its density has no best bandwidth")
     spreads, ranges, least = np.array(
         [(c.spread, c.range, c.least_bandwidth(density)) if c.range else (1, 1, 1) for c in columns]
     ).T
@@ -107,26 +109,48 @@ def _tune_columns(risk_at: Criterion, columns: list[Scales], density: bool, rows
                     break
             return Curve.through(np.array(points[::-1]), np.array(risks[::-1]), interior=density)
 
-        best = scan(spreads, (ranges / spreads).max(), 0.3 * rows ** (-1 / len(columns))).best
-        for _ in range(4):
-            best = _descend(evaluate, best, np.minimum(best, ranges), least, most)
-            # Descent cannot see past a ridge, so also try each column much narrower, and left out.
-            trials = [
-                np.where(np.arange(len(best)) == a, h, best) for a, h in _jumps(best, spreads, most, density)
-            ]
-            trial = min(trials, key=evaluate, default=best)
-            if evaluate(trial) > evaluate(best) - 1e-7 * abs(evaluate(best)):
-                break
-            best = trial
+        def improve(best: Floats) -> Floats:
+            for _ in range(4):
+                best = _descend(evaluate, best, np.minimum(best, ranges), least, most)
+                # For densities a narrower column is left to descent, as ties make any narrow enough one win.
+                trial = best if density else min(_jumps(best, spreads, most, rows), key=evaluate)
+                if evaluate(trial) >= evaluate(best) - 1e-7 * abs(evaluate(best)):
+                    break
+                best = np.clip(trial, least, most)
+            return best
+
+        starts = [scan(spreads, (ranges / spreads).max(), 0.3 * rows ** (-1 / len(columns))).best]
+        if not density and rows <= COSTLY_ROWS and (starts[0] > spreads).any():
+            # The scan saw little structure, which irrelevant columns or a few wild fits can hide.
+            starts.append(np.clip(spreads / 4, least, most))
+        if not density and rows <= _FEW_ROWS:
+            usual = 1.06 * rows ** (-1 / (4 + len(columns))) * np.array([c.sd or 1 for c in columns])
+            starts.append(np.clip(_crawl(evaluate, usual), least, most))
+        best = min(map(improve, starts), key=evaluate)
         curve = scan(best, 4, 1)
     at_limit = (curve.best <= least * 1.001) | (curve.best >= 0.999 * np.minimum(most, 100 * ranges))
     return Curve(curve.grid, curve.risks, curve.minima, curve.at_edge or bool(at_limit.any()))
 
 
-def _jumps(best: Floats, spreads: Floats, most: Floats, density: bool) -> list[tuple[int, float]]:
-    """For densities a narrower column is left to descent, as ties make any narrow enough one win."""
-    options = [] if density else [most, np.minimum(best, spreads) / 4, spreads]
-    return [(column, float(h)) for option in options for column, h in enumerate(option)]
+def _jumps(best: Floats, spreads: Floats, most: Floats, rows: int) -> Iterator[Floats]:
+    """Descent cannot see past a ridge, so try each column left out, narrower, and on its own."""
+    narrow = np.minimum(best, spreads) / 4
+    for column in np.eye(len(best), dtype=bool):
+        for option in (most, narrow, spreads, np.minimum(best, 5 * spreads)):
+            yield np.where(column, option, best)
+        if rows <= COSTLY_ROWS:
+            yield np.where(column, spreads / 20, most)
+
+
+def _crawl(evaluate: Callable[[Floats], float], start: Floats) -> Floats:
+    """Nelder and Mead's small steps, which find narrow valleys that quasi-Newton steps leap over."""
+
+    def objective(u: Floats) -> float:
+        return min(evaluate(start * np.abs(u)), 1e300)
+
+    options: Any = {"xatol": 1e-3, "fatol": math.inf, "maxfev": 1000}
+    found = scipy.optimize.minimize(objective, np.ones(len(start)), method="Nelder-Mead", options=options)
+    return start * np.abs(found.x)
 
 
 def _descend(

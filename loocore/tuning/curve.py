@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
@@ -13,6 +14,7 @@ from loocore.losses import Loss
 from loocore.types import Floats
 
 STEP = 10**0.1  # between neighbours in a scan: ten a decade
+COSTLY_ROWS = 20_000  # beyond this, a search spares evaluations
 _RIPPLE = 1e-10  # relative differences below this are rounding
 
 
@@ -83,7 +85,7 @@ def refine(risk_at: Callable[[float], float], known: dict[float, float], rows: i
     """Add to `known` the bottom of each dip, and return all in ascending order."""
     grid = sorted(known)
     # With many rows each evaluation is costly, and the curve so flat that more digits change nothing.
-    tolerance = 1e-7 if rows <= 20_000 else 3e-4
+    tolerance = 1e-7 if rows <= COSTLY_ROWS else 3e-4
     for place in dips(np.array([known[value] for value in grid])):
         # Brent's tolerance is relative, so search in a variable near 1: t = 1 + log(value / centre).
         centre = grid[place]
@@ -102,6 +104,10 @@ def refine(risk_at: Callable[[float], float], known: dict[float, float], rows: i
         known[centre * math.exp(found.x - 1)] = tried[found.x]
     grid = sorted(known)
     return np.array(grid), np.array([known[value] for value in grid])
+
+
+def column_names(data: Data) -> list[Any]:
+    return list(range(data.X.shape[1]) if data.columns is None else data.columns)
 
 
 def require_variation(values: Floats, name: str, weights: Floats | None) -> None:

@@ -26,7 +26,11 @@ class Scales:
     def spread(self) -> float:
         """A width that outliers do not move."""
         low, high = np.quantile(self._column, [0.1, 0.9])
-        return float(high - low) / 2.5 or float(self._column.std())
+        return float(high - low) / 2.5 or self.sd
+
+    @cached_property
+    def sd(self) -> float:
+        return self.range and self.range * float((self._column / self.range).std())
 
     @cached_property
     def step(self) -> float:
