@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from loocore.types import Floats
 
 MAX_ROWS = 2**31 - 2**16  # the kernels number rows with 32 bits
+MAX_COUNT = 10**15  # n - 1 and n - 2 are still distinct floats
 MAX_WEIGHT_RATIO = 1e100
 
 _FLOAT64 = np.dtype(np.float64)
@@ -112,9 +113,19 @@ def check_number(value: Any, name: str, *, zero: bool = False) -> float:
     return number
 
 
-def check_level(level: float) -> float:
-    if not isinstance(level, numbers.Real) or not 0 < level < 1:
-        raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, not {level!r}")
+def check_count(value: Any, name: str, least: int = 1, most: int = MAX_COUNT) -> int:
+    """A whole number, which may be written as a float such as 1e6."""
+    number = value.item() if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 else value
+    if isinstance(number, bool) or not isinstance(number, int | float):
+        raise TypeError(f"{name} must be one whole number, got {value!r}")
+    if not least <= number <= most or number % 1:
+        raise ValueError(f"{name} must be a whole number from {least} to {most:.10g}, got {number!r}")
+    return int(number)
+
+
+def check_level(level: Any, name: str = "level") -> float:
+    if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, not {level!r}")
     return float(level)
 
 

@@ -8,7 +8,6 @@ coordinates.
 from __future__ import annotations  # naming numpy.random would import it
 
 import math
-import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from loocore.inputs import check_count
 from loocore.types import Floats, Seed
 
 __all__ = ["Custom", "GaussianLinear", "Law", "NoisySine", "Normal", "SineOfUniform", "Uniform"]
@@ -28,9 +28,7 @@ class Law(ABC):
 
     def sample(self, n: int, rng: Seed = None) -> Sample:
         """Draw n independent observations: `x`, or `(X, y)` for a regression law."""
-        if not isinstance(n, numbers.Integral) or n < 0:
-            raise ValueError(f"n must be a non-negative integer, got {n!r}")
-        return self._draw(int(n), np.random.default_rng(rng))
+        return self._draw(check_count(n, "n", 0), np.random.default_rng(rng))
 
     @abstractmethod
     def _draw(self, n: int, rng: np.random.Generator) -> Sample: ...

@@ -1,13 +1,9 @@
 """Checks on the numbers that bounds and studies take."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.types import Floats
-
-LARGEST_N = 10**15  # n - 1 and n - 2 are still distinct floats
 
 
 class NoBoundError(ValueError):
@@ -28,16 +24,6 @@ def real(name: str, value: ArrayLike, least: float = 0.0, *, strict: bool = Fals
     if np.ndim(value):
         raise TypeError(f"{name} must be one number, got {value!r}")
     return float(reals(name, value, least, strict=strict))
-
-
-def count(name: str, value: Any, least: int = 2, most: int = LARGEST_N) -> int:
-    """A whole number, which may be written as a float such as 1e6."""
-    number = value.item() if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 else value
-    if isinstance(number, bool) or not isinstance(number, int | float):
-        raise TypeError(f"{name} must be one whole number, got {value!r}")
-    if not least <= number <= most or number % 1:
-        raise ValueError(f"{name} must be a whole number from {least} to {most:.10g}, got {number!r}")
-    return int(number)
 
 
 def require_n(n: int, least: int) -> None:

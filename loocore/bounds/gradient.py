@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.bounds.arguments import count, real, reals
+from loocore.bounds.arguments import real, reals
 from loocore.bounds.result import PAPER, Bound
 from loocore.bounds.tails import TwoRegimes
+from loocore.inputs import check_count
 from loocore.types import Floats
 
 
@@ -24,7 +25,7 @@ class GradientBound:
     second_moment: float
 
     def __post_init__(self) -> None:
-        count("r", self.r, 1)
+        check_count(self.r, "r", 1)
         for name in ("a", "b", "log_sobolev", "second_moment"):
             real(name, getattr(self, name))
 
@@ -64,6 +65,6 @@ class GradientBound:
 
 def theorem4(scale: float, n: int) -> Bound:
     """Theorem 4: a bound on the error of the mean of n sub-exponential variables."""
-    spread = 2 * real("scale", scale) / count("n", n, 1)
+    spread = 2 * real("scale", scale) / check_count(n, "n", 1)
     assumption = "E exp(s (X - EX)) <= exp(scale^2 s^2 / 2) for |s| <= 1 / scale"
     return Bound.of("paper", "Theorem 4", PAPER, (assumption,), TwoRegimes(math.sqrt(spread * scale), spread))

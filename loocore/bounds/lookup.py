@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loocore.bounds.arguments import NoBoundError, count
+from loocore.bounds.arguments import NoBoundError
 from loocore.bounds.examples import density, kernel_regression, linear, mean, stabilized_ols
 from loocore.bounds.population import Population
 from loocore.bounds.result import Bound, smallest
+from loocore.inputs import check_count
 from loocore.laws import Law
 from loocore.losses import LossLike, as_loss
 from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Model, Ridge, StabilizedOLS, Truncated
@@ -44,7 +45,7 @@ def bound(model: Model, law: Law, n: int, *, loss: LossLike = None, method: str 
     Raises `NoBoundError`, a `ValueError`, for a combination that has no bound.
     """
     check_model(model)
-    population, n = Population(law), count("n", n)
+    population, n = Population(law), check_count(n, "n", 2)
     inner, level = model, math.inf
     while isinstance(inner, Truncated):
         level, inner = min(level, inner.level), inner.model
@@ -74,7 +75,9 @@ def bandwidth_sequence(
         raise TypeError(f"bandwidth must be a function of the sample size, got {bandwidth!r}")
     with _explained("a bandwidth sequence", law):
         loss = _loss(KernelDensity, loss)
-        found = density.sequence_bounds(bandwidth, Population(law), count("n", n), loss, density_maximum)
+        found = density.sequence_bounds(
+            bandwidth, Population(law), check_count(n, "n", 2), loss, density_maximum
+        )
         return _choose(found, method)
 
 

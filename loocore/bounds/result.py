@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.bounds.arguments import LARGEST_N, NoBoundError, exponent_of, real, reals
+from loocore.bounds.arguments import NoBoundError, exponent_of, real, reals
 from loocore.bounds.tails import Smallest, Stretched, Tail, Union
+from loocore.inputs import MAX_COUNT
 from loocore.types import Floats
 
 PAPER = "Concentration inequalities for leave-one-out cross-validation"
@@ -140,9 +141,9 @@ def sample_size(
         raise TypeError("bound_at must be a function of n, such as lambda n: bound(model, law, n)")
 
     def solve(radius: float, level: float) -> int:
-        if not bound_at(LARGEST_N).radius(level, sides=sides) <= radius:
-            raise NoBoundError(f"a radius of {radius:g} needs more than {LARGEST_N:.0e} observations")
-        too_few, enough = 1, LARGEST_N
+        if not bound_at(MAX_COUNT).radius(level, sides=sides) <= radius:
+            raise NoBoundError(f"a radius of {radius:g} needs more than {MAX_COUNT:.0e} observations")
+        too_few, enough = 1, MAX_COUNT
         while enough - too_few > 1:
             n = max(too_few + 1, math.isqrt(too_few * enough))
             try:

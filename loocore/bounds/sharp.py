@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from loocore.bounds.arguments import count, real
+from loocore.bounds.arguments import real
 from loocore.bounds.quadrature import Rule
 from loocore.bounds.result import OURS, Bound, smallest
 from loocore.bounds.search import minimise
 from loocore.bounds.tails import SubGamma, Tail
+from loocore.inputs import check_count
 from loocore.types import Floats
 
 BERRY_ESSEEN = 0.4748  # Shevtsova's constant for identically distributed terms
@@ -22,7 +23,7 @@ def remainder(n: int, *, beta: float, beta_deleted: float, tau: float) -> float:
     With f_r the loss at a fresh point after training on r points, the arguments bound the L^2 norms of
     f_n - f_(n-1), f_(n-1) - f_(n-2) and f_(n-1) - f0.
     """
-    spread = real("tau", tau) / math.sqrt(count("n", n, 3))
+    spread = real("tau", tau) / math.sqrt(check_count(n, "n", 3))
     return real("beta", beta) + math.hypot(spread, real("beta_deleted", beta_deleted))
 
 
@@ -35,7 +36,7 @@ def linearised(
     assumptions: tuple[str, ...] = ("f0(Z) is sub-gamma as given, and the remainder is at most rho in L^2",),
 ) -> Bound:
     """The sharp bound when log E exp(l (f0 - E f0)) <= sd^2 l^2 / (2 (1 - scale |l|))."""
-    n = count("n", n)
+    n = check_count(n, "n", 2)
     mean = SubGamma(real("sd", sd) / math.sqrt(n), real("scale", scale) / n)
     name = "linearisation with a sub-gamma mean"
     return Bound.of("class", name, OURS, assumptions, _WithRemainder(mean, real("rho", rho)))

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from loocore.bounds.arguments import count, real
+from loocore.bounds.arguments import real
 from loocore.bounds.gradient import GradientBound
+from loocore.inputs import check_count
 from loocore.types import Floats
 
 Rate = float | Callable[[int], float]
@@ -102,7 +103,7 @@ class Stability:
         return real(f"{name}({r})", rate(r) if callable(rate) else rate)
 
     def terms(self, n: int) -> Terms:
-        n, rate = count("n", n), self.rate
+        n, rate = check_count(n, "n", 2), self.rate
         law = self.log_sobolev, self.second_moment
         if self.z_sd:
             size: Size = NormalSize(self.z_sd, self.log_sobolev)
@@ -137,6 +138,6 @@ def truncation(constant: float, power: float, level: float, coordinates: int = 1
 
     delta2 is then 0. `coordinates` counts the numbers in one observation.
     """
-    largest_row = real("level", level, strict=True) * math.sqrt(count("coordinates", coordinates, 1))
+    largest_row = real("level", level, strict=True) * math.sqrt(check_count(coordinates, "coordinates", 1))
     numerator = real("constant", constant) * largest_row ** real("power", power)
     return lambda r: numerator / math.sqrt(r)

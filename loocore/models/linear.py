@@ -146,7 +146,8 @@ class Ridge(Model):
             yield alpha, columns, replace(data, y=y[:, columns])
 
     def _tune(self, search: Search) -> list[Curve]:
-        return tune_penalty(self._path(search.data, search.folds, search.loss, search.threads), search)
+        path = self._path(search.data, search.folds, search.loss, search.threads)
+        return tune_penalty(path, search, self.intercept)
 
     def _path(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> RidgePath:
         return RidgePath(Design.of(data.X, data.y, data.weights, self.intercept), folds, loss, threads)

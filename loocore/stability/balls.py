@@ -12,8 +12,8 @@ import scipy
 from numpy.typing import ArrayLike
 
 from loocore.inputs import as_data, check_number
+from loocore.leastsquares.design import norms
 from loocore.stability.sources import Hypotheses, Rows, training_rows
-from loocore.stability.tails import norm
 from loocore.types import Floats, Seed
 
 POWERS = {"squared": 2, "absolute": 1}
@@ -62,10 +62,12 @@ class Ball(Hypotheses):
         """At every row, of the fit on the given ones."""
 
     def _widths(self, split: Rows) -> Floats:
-        return norm((self._lipschitz * self._reach)[split])
+        return norms((self._lipschitz * self._reach)[split], axis=-1)
 
     def _complexity(self, split: Rows, draws: int | None, rng: Seed) -> tuple[float, float]:
-        return float(2 * (2 * self._widths(split) + norm(self._zero_losses[split])).sum() / split.size), 0.0
+        return float(
+            2 * (2 * self._widths(split) + norms(self._zero_losses[split], axis=-1)).sum() / split.size
+        ), 0.0
 
     def _block_complexity(self, blocks: Rows, draws: int | None, rng: Seed) -> tuple[float, float]:
         subsequences = np.moveaxis(blocks, 1, -1).reshape(-1, blocks.shape[1])
@@ -90,7 +92,7 @@ class L2Ball(Ball):
     """Predictors X @ b with |b|_2 <= `radius`. See `Ball` for the arguments."""
 
     def _dual_norms(self) -> Floats:
-        return norm(self.X)
+        return norms(self.X, axis=-1)
 
     def _predictions(self, training: Rows) -> Floats:
         left, singular, right = np.linalg.svd(self.X[training], full_matrices=False)
@@ -105,7 +107,7 @@ class L1Ball(Ball):
         return np.abs(self.X).max(axis=1)
 
     def _widths(self, split: Rows) -> Floats:
-        columns = norm((self.radius * self.X * self._lipschitz[:, None])[split], axis=1)
+        columns = norms((self.radius * self.X * self._lipschitz[:, None])[split], axis=1)
         return math.sqrt(2 * math.log(2 * self.X.shape[1])) * columns.max(axis=1)  # Massart's lemma
 
     def _predictions(self, training: Rows) -> Floats:
@@ -173,9 +175,9 @@ def _shrunk(singular: Floats, target: Floats, radius: float) -> Floats:
         return relative * target / (relative**2 + penalty)
 
     def excess(penalty: float) -> float:
-        return float(norm(ridge(penalty))) - radius
+        return float(norms(ridge(penalty))) - radius
 
     if excess(0.0) <= 0:
         return ridge(0.0)
-    enough = 2 * float(norm(target)) / radius
+    enough = 2 * float(norms(target)) / radius
     return ridge(scipy.optimize.brentq(excess, 0, enough, xtol=1e-300, maxiter=2000))

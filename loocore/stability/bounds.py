@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loocore.inputs import check_count, check_level
 from loocore.results import Result
-from loocore.stability.arguments import check_count, check_kind, check_probability
+from loocore.stability.arguments import check_kind
 from loocore.stability.complexity import Population, margin_at
 from loocore.stability.dependence import Dependence
 from loocore.stability.learner import row_losses
@@ -154,7 +155,7 @@ def risk_bound(result: Result, tail: Tail, *, varpi: float = 0.1) -> Bound:
     bound = Bound(
         name="Risk bound",
         subject="mean risk of the fits",
-        varpi=check_probability(varpi, "varpi"),
+        varpi=check_level(varpi, "varpi"),
         n=result.n,
         folds=len(sizes),
         base=result.risk,
@@ -166,7 +167,7 @@ def chebyshev_bound(population: Population, dependence: Dependence, *, varpi: fl
     """A beta for the mean gap, from the variance and autocovariance time of the rounds."""
     check_kind(population, "population", Population)
     check_kind(dependence, "dependence", Dependence)
-    bound = _population_terms(population, dependence.folds, check_probability(varpi, "varpi"))
+    bound = _population_terms(population, dependence.folds, check_level(varpi, "varpi"))
     deviation = math.sqrt(dependence.mean_variance * (1 / varpi - 1))
     plug_ins = bound.plug_ins + dependence.plug_ins
     return replace(bound, name="Chebyshev bound", deviation=deviation, plug_ins=plug_ins)
@@ -177,7 +178,7 @@ def has_risk_bound(result: Result) -> bool:
 
 
 def check_assumptions(hypotheses: Hypotheses | Population, tail: Tail, varpi: float) -> None:
-    check_probability(varpi, "varpi")
+    check_level(varpi, "varpi")
     if not isinstance(hypotheses, Population):
         check_hypotheses(hypotheses)
     check_tail(tail)

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 
 from loocore.crossval import loo, standard_error
 from loocore.folds import as_folds
-from loocore.inputs import check_number
+from loocore.inputs import check_count, check_level, check_number
 from loocore.losses import LossLike
 from loocore.models.base import Model
 from loocore.progress import Progress
 from loocore.results import Result
-from loocore.stability.arguments import check_count, check_grid, check_probability
+from loocore.stability.arguments import check_grid
 from loocore.stability.criteria import Criterion, paper_criterion, risk_criterion, split_result
 from loocore.stability.learner import row_losses
 from loocore.stability.report import Finding, table
@@ -117,7 +117,7 @@ def choose_folds(
         ball), and the radius of an l2 ball that holds a linear model's slope and intercept. By default they
         are plugged in from the data.
     """
-    varpi, alpha = check_probability(varpi, "varpi"), check_probability(alpha, "alpha")
+    varpi, alpha = check_level(varpi, "varpi"), check_level(alpha, "alpha")
     replications = check_count(replications, "replications")
     beta = None if beta is None else check_number(beta, "beta", zero=True)
     radius = None if radius is None else check_number(radius, "radius")

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from loocore.inputs import check_number
-from loocore.stability.arguments import check_count, check_probability
+from loocore.inputs import check_count, check_level, check_number
 from loocore.stability.report import Finding, rows_used, table
 from loocore.stability.sources import Hypotheses, check_hypotheses, equal_folds
 from loocore.types import Seed
@@ -82,7 +81,7 @@ def rademacher(
     With `draws` it takes that many, or enumerates if that takes fewer.
     """
     check_hypotheses(hypotheses)
-    varpi = check_probability(varpi, "varpi")
+    varpi = check_level(varpi, "varpi")
     generator = np.random.default_rng(rng)
     split = equal_folds(hypotheses.n, folds, generator, shuffle, least=1)
     value, margin = hypotheses._complexity(split, draws, generator)

@@ -7,6 +7,7 @@ import numpy as np
 
 from loocore.crossval import cross_validate
 from loocore.folds import Folds, as_folds
+from loocore.leastsquares.design import norms
 from loocore.losses import RESPONSE_LOSSES
 from loocore.models.linear import LinearFit
 from loocore.results import Result
@@ -15,7 +16,7 @@ from loocore.stability.bounds import check_assumptions, has_risk_bound, risk_bou
 from loocore.stability.learner import row_losses, training_fits
 from loocore.stability.minimum import common_splits, dividing_grid
 from loocore.stability.report import Finding, table
-from loocore.stability.tails import Orlicz, Tail, envelope_of, norm
+from loocore.stability.tails import Orlicz, Tail, envelope_of
 from loocore.types import Seed
 
 MAX_REFITS = 20  # the paper's rule needs K fits for the training error
@@ -75,7 +76,7 @@ def paper_criterion(
             coefficients.append(np.append(fitted.slope, fitted.intercept))
     vectors = np.array(coefficients)
     design = np.column_stack([data.X, np.ones(loo.n)]) if vectors[:, -1].any() else data.X
-    reached = float(norm(vectors).max())
+    reached = float(norms(vectors, axis=-1).max())
     try:
         estimated = radius is None or reached > radius
         ball = L2Ball(design, data.y, max(reached, radius or 0), loss=loo.loss, estimated=estimated)

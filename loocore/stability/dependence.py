@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.inputs import check_number
-from loocore.stability.arguments import check_count, finite_array
+from loocore.inputs import check_count, check_number
+from loocore.stability.arguments import finite_array
 
 
 def autocovariance_time(correlations: ArrayLike, folds: int) -> float:

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loocore.inputs import check_number
+from loocore.inputs import check_count, check_level, check_number
 from loocore.progress import Progress
-from loocore.stability.arguments import check_count, check_probability
 from loocore.stability.dependence import Dependence
 from loocore.stability.report import Finding, rows_used, table
 from loocore.stability.sources import Source, check_source, equal_folds
@@ -64,7 +63,7 @@ class Stability(Finding):
 
     def beta(self, varpi: float = 0.1, *, one_round: bool = False) -> float:
         """One more replicate exceeds this with probability at most `varpi`. Infinite if they are too few."""
-        return float(rank_quantile(self._replicates(one_round), check_probability(varpi, "varpi")))
+        return float(rank_quantile(self._replicates(one_round), check_level(varpi, "varpi")))
 
     def varpi(self, beta: float, *, one_round: bool = False) -> float:
         """The share of replicates above `beta`."""

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from loocore.inputs import check_count, check_level
 from loocore.progress import Progress
-from loocore.stability.arguments import check_count, check_grid, check_probability
+from loocore.stability.arguments import check_grid
 from loocore.stability.bounds import convoluted_bound, one_round_bound
 from loocore.stability.empirical import rank_quantile, rounds
 from loocore.stability.finite import FiniteClass
@@ -109,7 +110,7 @@ def fold_study(
     ways to label the cells. `grid` holds the values of K: by default 2, 3, 4, 5, 6, 10 and 20.
     """
     n, replications = check_count(n, "n", 2), check_count(replications, "replications")
-    counts, varpi = check_grid(grid, n), check_probability(varpi, "varpi")
+    counts, varpi = check_grid(grid, n), check_level(varpi, "varpi")
     generator = np.random.default_rng(rng)
     measured, (loo, risk) = np.empty((6, len(counts), replications)), np.empty((2, replications))
     with Progress("fold study") as progress:

@@ -6,9 +6,11 @@ import numbers
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.stability.arguments import check_count, finite_array
+from loocore.inputs import check_count
+from loocore.leastsquares.design import norms
+from loocore.stability.arguments import finite_array
 from loocore.stability.sources import Hypotheses, Rows
-from loocore.stability.tails import envelope_of, norm
+from loocore.stability.tails import envelope_of
 from loocore.types import Floats, Seed
 
 MAX_ENUMERATED = 16  # rows a fold, by default
@@ -87,5 +89,5 @@ def _signed_supremum(losses: Floats, draws: int | None, rng: Seed) -> tuple[floa
         else:
             bits = generator.integers(2, size=(folds, size, len(batch)), dtype=bool)
         total += np.abs(losses.swapaxes(1, 2) @ (2.0 * bits - 1)).max(axis=1).sum()
-    margin = 0.0 if exact else math.sqrt(8 / count) * norm(np.abs(losses).max(axis=2).ravel())
+    margin = 0.0 if exact else math.sqrt(8 / count) * norms(np.abs(losses).max(axis=2).ravel())
     return float(2 * total / (count * folds * size)), float(margin / (folds * size))

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.inputs import check_number
-from loocore.stability.arguments import check_count, check_kind, finite_array
+from loocore.inputs import check_count, check_number
+from loocore.stability.arguments import check_kind, finite_array
 from loocore.stability.bounds import (
     Bound,
     add_tail,

@@ -6,7 +6,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from loocore.stability.arguments import check_count
+from loocore.inputs import check_count
 from loocore.types import Floats, Seed
 
 Rows: TypeAlias = NDArray[np.intp]

@@ -12,8 +12,9 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from loocore.inputs import check_number
-from loocore.stability.arguments import check_count, check_probability, finite_array
+from loocore.inputs import check_count, check_level, check_number
+from loocore.leastsquares.design import norms
+from loocore.stability.arguments import finite_array
 from loocore.types import Floats
 
 
@@ -38,12 +39,6 @@ def orlicz_norm(values: ArrayLike, nu: float = 2.0, *, weights: ArrayLike | None
     return largest / rate ** (1 / nu)
 
 
-def norm(values: Floats, axis: int = -1) -> Floats:
-    """The Euclidean norm, scaled so that squares neither overflow nor vanish."""
-    scale = np.abs(values).max() or 1.0
-    return scale * np.linalg.norm(values / scale, axis=axis)
-
-
 @dataclass(frozen=True)
 class Tail(ABC):
     """A tail condition. Pass `estimated=True` if its constant came from the data: that voids guarantees."""
@@ -56,7 +51,7 @@ class Tail(ABC):
         Replacing row i moves the function by at most a_i D. `squares` is sum a_i^2 and `largest` is max a_i.
         """
         squares, largest = check_number(squares, "squares"), check_number(largest, "largest")
-        return self._deviation(squares, largest, check_probability(varpi, "varpi"))
+        return self._deviation(squares, largest, check_level(varpi, "varpi"))
 
     def mean_deviation(self, n: int, varpi: float = 0.1) -> float:
         """The `deviation` of a mean of n rows."""
@@ -152,7 +147,7 @@ class Variance(Tail):
     def estimate(cls, envelope: ArrayLike) -> "Variance":
         """A plug-in condition from the envelope's value at each row."""
         values = _check_envelope(envelope)
-        return cls(float(norm(values)) / math.sqrt(len(values)), estimated=True)
+        return cls(float(norms(values)) / math.sqrt(len(values)), estimated=True)
 
     @property
     def _spread(self) -> float:

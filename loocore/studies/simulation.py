@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from loocore import native
-from loocore.bounds.arguments import count
-from loocore.inputs import MAX_ROWS
+from loocore.inputs import MAX_ROWS, check_count
 from loocore.laws import Law, as_law
 from loocore.losses import LossLike
 from loocore.models.base import Model, check_model
@@ -70,7 +69,7 @@ def simulate(
         By default, the CPUs that the process may use, or 1 for each task of an executor.
     """
     check_model(model)
-    sizes, replications = _check_sizes(sizes), count("replications", replications, 1)
+    sizes, replications = _check_sizes(sizes), check_count(replications, "replications", 1)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     threads = 1 if executor is not None and n_threads is None else native.thread_count(n_threads)
@@ -176,7 +175,7 @@ def _farm_out(
 
 def _check_sizes(sizes: Any) -> list[int]:
     given = islice(sizes if np.iterable(sizes) else [sizes], MAX_SIZES + 1)
-    checked = [count("each of sizes", n, 2, MAX_ROWS) for n in given]
+    checked = [check_count(n, "each of sizes", 2, MAX_ROWS) for n in given]
     if not 1 <= len(checked) <= MAX_SIZES or len(set(checked)) < len(checked):
         raise ValueError(f"sizes must hold from 1 to {MAX_SIZES:,} sizes, all different")
     return checked

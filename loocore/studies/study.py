@@ -13,10 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from loocore import native
 from loocore.bounds import Bound, NoBoundError, bound
-from loocore.bounds.arguments import count
 from loocore.crossval import loo
 from loocore.extras import require
-from loocore.inputs import check_level, check_number
+from loocore.inputs import check_count, check_level, check_number
 from loocore.laws import Sample
 from loocore.progress import Progress
 from loocore.studies import checkpoint, storage
@@ -115,7 +114,10 @@ class Study:
     def bounds(self, method: str = "best", sizes: ArrayLike | None = None) -> list[Bound | None]:
         """`bound` at each size, or None where it has none. It concerns the exact risk."""
         experiment = self._live("bounds")
-        keys = [(count("each of sizes", n), method) for n in np.ravel(self.sizes if sizes is None else sizes)]
+        keys = [
+            (check_count(n, "each of sizes", 2), method)
+            for n in np.ravel(self.sizes if sizes is None else sizes)
+        ]
         for n, _ in set(keys) - set(self._bounds):
             try:
                 found = bound(experiment.model, experiment.law, n, loss=experiment.loss, method=method)
@@ -129,7 +131,7 @@ class Study:
     ) -> Frequency:
         """How often `loo(...).interval(level)` holds the true risk, in at most the first `replications`."""
         experiment, threads = self._live("coverage"), native.thread_count(n_threads)
-        trials = min(count("replications", replications, 1), self.replications)
+        trials = min(check_count(replications, "replications", 1), self.replications)
         hits = np.zeros(len(self.sizes), np.int64)
         with Progress("Measuring coverage") as report:
             for row, n in enumerate(self.sizes.tolist()):
@@ -143,9 +145,9 @@ class Study:
 
     def sample(self, n: int, replication: int) -> Sample:
         """The data of one replication: `x`, or `(X, y)`."""
-        if (n := count("n", n)) not in self.sizes:
+        if (n := check_count(n, "n", 2)) not in self.sizes:
             raise ValueError(f"n must be one of the study's sizes, not {n}")
-        number = count("replication", replication, 0, self.replications - 1)
+        number = check_count(replication, "replication", 0, self.replications - 1)
         streams = Streams(self._live("sample").law, self.seed, n)
         X, y = next(streams.samples([number], native.thread_count(None)))
         return X if y is None else (X, y)
@@ -213,7 +215,7 @@ class Study:
     def spread(self, rows: int | None) -> NDArray[np.intp]:
         """The places of at most `rows` sizes, ascending and about evenly spaced in log n."""
         order = np.argsort(self.sizes)
-        if rows is None or (rows := count("rows", rows, 1)) >= len(order):
+        if rows is None or (rows := check_count(rows, "rows", 1)) >= len(order):
             return order
         logs = np.log(self.sizes[order])
         wanted = np.linspace(logs[0], logs[-1], rows)

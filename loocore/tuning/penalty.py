@@ -10,13 +10,14 @@ from loocore.tuning.curve import STEP, Curve, Search, refine, require_variation
 from loocore.types import Floats
 
 
-def tune_penalty(path: RidgePath, search: Search) -> list[Curve]:
+def tune_penalty(path: RidgePath, search: Search, intercept: bool) -> list[Curve]:
     """One curve, or one for each response."""
     data, grid = search.data, search.grid
     if grid is None:
         assert data.y is not None
-        require_variation(data.X, "X", data.weights)
-        require_variation(data.y, "y", data.weights)
+        if intercept:
+            require_variation(data.X, "X", data.weights)
+            require_variation(data.y, "y", data.weights)
         low, high = path.span
         grid = np.geomspace(low, high, math.ceil((math.log(high) - math.log(low)) / math.log(STEP)) + 1)
     elif grid.ndim != 1:

@@ -22,6 +22,10 @@ class Scales:
     def _all_gaps(self) -> Floats:
         return _gaps(self._column)
 
+    @property
+    def _some_gaps(self) -> Floats:
+        return self._all_gaps[:: max(len(self._all_gaps) // 20_000, 1)]
+
     @cached_property
     def spread(self) -> float:
         """A width that outliers do not move."""
@@ -39,13 +43,13 @@ class Scales:
 
     @cached_property
     def small_gap(self) -> float:
-        return _low_gap(self._all_gaps)
+        return _low_gap(self._some_gaps)
 
     @cached_property
     def usual_gap(self) -> float:
         """The median distance from a row to the next, where ties count as 0."""
         ties = 1 - len(self._all_gaps) / len(self._column)
-        return float(np.quantile(self._all_gaps, (0.5 - ties) / (1 - ties))) if ties < 0.5 else 0.0
+        return float(np.quantile(self._some_gaps, (0.5 - ties) / (1 - ties))) if ties < 0.5 else 0.0
 
     def least_bandwidth(self, density: bool) -> float:
         """Below this a density sees the rounding, and a regression only each row's nearest neighbour."""

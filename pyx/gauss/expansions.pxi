@@ -62,6 +62,10 @@ cdef int evaluate_crowd(const Crowd* crowd, const Cloud* targets, Py_ssize_t i, 
             t.size[crowd.fields[k].channel] = t.size[crowd.fields[k].channel] - vabs(own)
     for a in range(p.d if p.weight_order else 0):
         measure_reach(p, t, a)
+        # A target's own response, taken away again, can outweigh all the first moments that `reach` describes.
+        for k in range(1, p.channels if p.held_out and p.labels == NULL else 0):
+            own = vabs(channel_at(p, k, rows) * t.offset[a])
+            t.error[k] = t.error[k] + keep(less(splat(0.0), own), 4e-15 * own * vexp(-exponent) / t.reach[a])
     return finish(p, t, rows, exponent, True)
 
 

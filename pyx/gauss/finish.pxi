@@ -181,7 +181,7 @@ cdef inline int finish(const Problem* p, const Tally* t, Lanes rows, vec exponen
 
     The constant `scaled` says whether `exponent` can differ from 0.
     """
-    cdef vec total = t.sums[0], value, slack = splat(0.0)
+    cdef vec total = t.sums[0], value, factor, slack = splat(0.0)
     cdef bits ok = at_most(t.error[0], TOLERANCE * total) & less(splat(1e-180), total)
     cdef Py_ssize_t c
     if p.output == LOG_DENSITY:
@@ -193,12 +193,14 @@ cdef inline int finish(const Problem* p, const Tally* t, Lanes rows, vec exponen
     elif p.output == PREDICTION and p.weight_order:
         ok = ok & fit_any_lines(p, t, rows)
     elif p.output == PREDICTION:
-        value = splat(1.0)
-        if p.stabilizer > 0:
-            value = vexp(exponent) if scaled else value
-            slack = p.stabilizer * training_weight(p, rows)
-        value = value / (total * value + slack)
-        slack = slack if p.rough and not scaled else splat(0.0)
+        if p.stabilizer == 0:
+            value = splat(1.0) / total
+        elif scaled:  # in this order nothing underflows that matters
+            value, factor = training_weight(p, rows), vexp(exponent)
+            value = factor / (total / value * factor + p.stabilizer) / value
+        else:
+            value = p.stabilizer * training_weight(p, rows)
+            slack, value = value if p.rough else slack, splat(1.0) / (total + value)
         ok = ok | less(t.error[0], TOLERANCE * slack)
         for c in range(1, p.channels):
             ok = ok & at_most(t.error[c], TOLERANCE * vmax(vmax(t.size[c], vabs(t.sums[c])), slack))

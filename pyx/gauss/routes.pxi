@@ -179,7 +179,7 @@ cdef uint8_t* try_line(Team* team, const Problem* p) noexcept nogil:
     """The grid, then its few leftovers from their neighbours. Returns what is pending, or NULL for all."""
     cdef Line line
     cdef Py_ssize_t count, n = p.x.rows
-    cdef double most_boxes = min(3000 + 3.0 * n, 50_000 + n / 4.0) if p.labels == NULL else 20_000.0 + n
+    cdef double most_boxes = min(3000 + 3.0 * n, 1e5 / max(p.terms, 2) + n / (4.0 if p.labels == NULL else 1.0))
     if p.d > 1 or few_rows(p) or (p.weight_order and (p.high[0] - p.low[0]) * p.scale[0] < 0.25):
         return NULL
     if not plan_line(&line, p, most_boxes):
@@ -203,6 +203,7 @@ cdef void solve(Team* team, Problem* p) noexcept nogil:
     """Write every target's output."""
     cdef void** mark = team.newest
     cdef uint8_t* pending = NULL
+    cdef const double* given = p.bandwidth  # `survey` swaps in a copy that does not outlive this call
     survey(team, p)
     if not failed(team) and p.targets.rows:
         find_heavy_rows(p)
@@ -212,4 +213,5 @@ cdef void solve(Team* team, Problem* p) noexcept nogil:
             pending = subtract_folds(team, p)
     if not failed(team):
         settle(team, p, NULL, pending)
+    p.bandwidth = given
     release(team, mark)

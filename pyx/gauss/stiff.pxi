@@ -64,6 +64,7 @@ cdef Py_ssize_t eliminate(Factor* f, double weight, double excess, double roundi
         f.noise[j] = fabs(f.incoming[j])
     for k in range(f.rank):
         x, row = f.incoming[f.lead[k]], f.rows + k * f.width
+        x = x if fabs(x) > 4e-16 * f.noise[f.lead[k]] else 0  # a steep slope would magnify mere rounding
         share = weight * exp(min(f.birth[k] - excess - (rounding if k else 0), 1) / 2) if weight else 0
         grown = f.weight[k] + share * x * x
         keep_old, take_new, f.weight[k] = f.weight[k] / grown, share * x / grown, grown

@@ -89,15 +89,16 @@ cdef void survey(Team* team, Problem* p) noexcept nogil:
     cdef Py_ssize_t a, c, d = p.x.columns, channels = 1 + p.y.columns
     cdef int exponent
     cdef double largest
+    cdef double* widths
     p.d, p.channels = d, channels
     p.weight_terms, p.response_terms = count_terms(d, p.weight_order), count_terms(d, p.response_order)
     p.terms = first_term(p, channels)
     p.scratch_step = 8 * (p.terms + 2 * channels + (d + 8) * (d if p.weight_order else 1) + 24 * d + 8)
-    p.scratch = doubles(team, team.threads * p.scratch_step + 5 * d + 4 * channels)
+    p.scratch = doubles(team, team.threads * p.scratch_step + 6 * d + 4 * channels)
     if failed(team):
         return
     p.scale = p.scratch + team.threads * p.scratch_step
-    p.low, p.high, p.unit = p.scale + d, p.scale + 3 * d, p.scale + 5 * d
+    p.low, p.high, widths, p.unit = p.scale + d, p.scale + 3 * d, p.scale + 5 * d, p.scale + 6 * d
     p.bound, p.cap, p.cancels = p.unit + channels, p.unit + 2 * channels, <bint*>(p.unit + 3 * channels)
     p.heavy_count = 0
     for c in range(channels):
@@ -112,10 +113,15 @@ cdef void survey(Team* team, Problem* p) noexcept nogil:
         return
     p.log_norm = 0
     for a in range(d):
-        p.scale[a] = 1 / p.bandwidth[a]
+        widths[a] = p.bandwidth[a]
+        if p.weight_order and p.output == PREDICTION and p.high[a] > p.low[a]:
+            # The kernel is as flat at this width, and squared distances do not underflow.
+            widths[a] = min(widths[a], 1e60 * (p.high[a] - p.low[a]))
+        p.scale[a] = 1 / widths[a]
         p.log_norm -= log(p.bandwidth[a] * sqrt(2 * M_PI))
         if not isfinite(p.high[a] - p.low[a]):
             fail(team, NOT_FINITE)
+    p.bandwidth = widths
     p.unit[0], p.bound[0], p.cancels[0] = 1, p.total_weight, False
     for c in range(1, channels):
         largest = max(-p.unit[c], p.bound[c])

@@ -109,7 +109,7 @@ def test_tiny_and_constant_data():
     ("options", "error", "message"),
     [
         ({"replications": 46}, ValueError, "these settings need 47"),
-        ({"grid": [1, 2]}, ValueError, "each K in grid must be from 2"),
+        ({"grid": [1, 2]}, ValueError, "each K in grid must be a whole number from 2"),
         ({"grid": []}, ValueError, "grid is empty"),
         ({"grid": 5}, TypeError, "grid must be a sequence"),
         ({"alpha": 5}, ValueError, "alpha must lie"),

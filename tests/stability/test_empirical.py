@@ -61,5 +61,5 @@ def test_bad_input(rng):
         simulated_stability(lambda rng: rng.random((10, 2)))
     with pytest.raises(TypeError, match="draw must be a function"):
         simulated_stability(coins(rng))
-    with pytest.raises(ValueError, match="replications must be at least 1"):
+    with pytest.raises(ValueError, match="replications must be a whole number from 1"):
         resplit_stability(coins(rng), replications=0)
