@@ -14,6 +14,7 @@ from loocore.inputs import Data, check_number
 from loocore.intervals.kernel import Density, LocalFit
 from loocore.intervals.terms import Effect
 from loocore.leastsquares.blas import serial_algebra
+from loocore.leastsquares.design import require_finite
 from loocore.losses import DENSITY_LOSSES, HeldOut, Loss
 from loocore.models.base import Fitted, Model
 from loocore.progress import Progress
@@ -98,7 +99,7 @@ class KernelRegression(KernelModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "stabilizer", check_number(self.stabilizer, "stabilizer", zero=True))
-        if self.degree not in (0, 1):
+        if np.ndim(self.degree) or self.degree not in (0, 1):
             raise ValueError(f"degree must be 0 (local mean) or 1 (local linear), not {self.degree!r}")
         object.__setattr__(self, "degree", int(self.degree))
         if self.degree and self.stabilizer:
@@ -129,10 +130,14 @@ class KernelRegression(KernelModel):
                 )
             X, targets, bandwidths = _principal_axes(data, targets, bandwidths)
         with Progress("kernel sums") as progress:
-            return native.kernels.kernel_regression(
+            smoothed = native.kernels.kernel_regression(
                 X, data.y, data.weights, targets, *_labels(folds), bandwidths,
                 self.stabilizer, self.degree, threads, progress,
             )  # fmt: skip
+        # Only a line can leave the range of y. The risk would show it, but not in every row.
+        if self.degree and (targets is not None or data.weights is not None):
+            require_finite(smoothed[0])
+        return smoothed
 
 
 class FittedDensity(Fitted):

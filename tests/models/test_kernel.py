@@ -79,6 +79,30 @@ def test_local_line_far_from_ties():
     assert predictions == pytest.approx([4, 3.5, 1.5, 3 + 97 / 4, 3 + 2 * 4], rel=1e-13)
 
 
+def test_local_line_under_any_bandwidth():
+    assert loo(KernelRegression(1e200, degree=1), range(4), range(4)).predictions == pytest.approx(range(4))
+
+
+def test_local_plane_passes_through_its_only_three_points():
+    X, y = [[-0.27, -0.41], [-0.4, -0.64], [0.4, -0.31]], [7.8e21, 3.6e17, 1.7e30]
+    fitted = KernelRegression(0.1, degree=1).fit(X, y, weights=[1e12, 1e12, 0.19])
+    assert fitted.predict(X[:1]) == pytest.approx(7.8e21, rel=1e-12)
+
+
+def test_own_huge_response_beside_a_dominant_weight(rng):
+    x, y, w = rng.normal(size=430), rng.normal(size=430), np.ones(430)
+    y[0], w[0], w[1] = 1e13, 1e6, 1e16
+    for h in (0.3, 1, 3):
+        model = KernelRegression(h, degree=1)
+        assert_refits(model, loo(model, x, y, weights=w).predictions, x, y, weights=w, rows=[0, 1, 2])
+
+
+def test_stabilizer_times_weights_may_underflow():
+    plain, tiny = (KernelRegression(1, 1e-300).fit([0, 1, 2], [1, 1, 2], weights=[w] * 3) for w in (1, 1e-90))
+    assert tiny.predict([38, 39, 60]) == pytest.approx(plain.predict([38, 39, 60]), rel=1e-12)
+    assert tiny.predict([38]) == pytest.approx(2)
+
+
 @pytest.mark.parametrize("noise", [0, 1e-4])
 def test_local_line_on_collinear_columns(noise, rng):
     x = rng.normal(size=300).round(3) * 1024 // 1
@@ -136,6 +160,7 @@ def test_fit_keeps_its_own_data_and_pickles(model, rng):
         (lambda: KernelDensity([1, -1]), "bandwidth must be finite and positive"),
         (lambda: KernelDensity(1e-310), "bandwidth must lie within"),
         (lambda: KernelRegression(1, degree=2), "degree must be 0"),
+        (lambda: KernelRegression(1, degree=1).fit([0, 1], [0, 1e300]).predict([1e10]), "overflows"),
         (lambda: KernelRegression(1, 0.1, degree=1), "no stabilizer"),
         (lambda: loo(KernelDensity(), X5), "no bandwidth"),
         (lambda: loo(KernelDensity([1, 2]), X5), "2 values but X has 1 columns"),

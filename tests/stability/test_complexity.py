@@ -75,7 +75,7 @@ def test_dropped_rows_are_reported(losses):
     ("call", "error", "message"),
     [
         (lambda: rademacher(np.ones((4, 2))), TypeError, "must be a FiniteClass"),
-        (lambda: rademacher(FiniteClass([1, 2]), folds=3), ValueError, "number of rows, 2"),
+        (lambda: rademacher(FiniteClass([1, 2]), folds=3), ValueError, "from 1 to 2, got 3"),
         (lambda: rademacher(FiniteClass([1, 2]), folds=1.5), ValueError, "folds must be a whole number"),
         (lambda: rademacher(FiniteClass([1, 2]), draws=0), ValueError, "draws must be a whole number from 1"),
         (lambda: FiniteClass([[1, math.inf]]), ValueError, "infinite value in row 0, column 1"),
