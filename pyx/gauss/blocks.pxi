@@ -55,7 +55,7 @@ cdef Block* find_block(Blocks* blocks, const double* key, bint create) noexcept 
     cdef Block* block
     cdef int a
     for a in range(3):
-        slot = (slot + <int64_t>key[a]) * 0x9E3779B97F4A7C15ULL
+        slot = (slot + <int64_t>key[a]) * GOLDEN
         slot ^= slot >> 32
     while blocks.slots[slot & blocks.mask]:
         block = blocks.items + blocks.slots[slot & blocks.mask] - 1

@@ -9,6 +9,7 @@ from libc.math cimport M_PI, cos, frexp, ldexp
 cdef extern from *:
     const double TOLERANCE "3e-11"  # for a route's bound on its own relative error; 1e-10 is promised
     const double HALF_LOG2_E "0.7213475204444817"  # the kernel is 2^(-HALF_LOG2_E * squared distance)
+    const uint64_t GOLDEN "0x9E3779B97F4A7C15ULL"  # 2^64 over the golden ratio, for hashing
     const double LARGEST_CELL "17592186044416.0"  # 2^44: past it, x / spacing is too coarse to number cells
 
 cdef enum Output:
@@ -83,7 +84,7 @@ cdef inline Py_ssize_t row_of(Lanes rows, int i) noexcept nogil:
 
 cdef inline Py_ssize_t scattered_row(Py_ssize_t i, Py_ssize_t rows) noexcept nogil:
     """The i-th row of a sample that is spread evenly but falls in step with no period."""
-    return <Py_ssize_t>(((<uint64_t>(i + 1) * 0x9E3779B97F4A7C15ULL) >> 32) * rows >> 32)
+    return <Py_ssize_t>(((<uint64_t>(i + 1) * GOLDEN) >> 32) * rows >> 32)
 
 
 cdef inline vec fetch(const Matrix* m, Py_ssize_t column, Lanes rows) noexcept nogil:

@@ -12,29 +12,44 @@ cdef inline bits stir(bits state, vec v) noexcept nogil:
     return state + (state << 11)
 
 
-cdef void scan_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
-    cdef Scan* job = <Scan*>context
-    cdef Matrix m = job.values
-    cdef Py_ssize_t i, column, stop = min(m.rows, (block + 1) * SCAN_BLOCK)
-    cdef double* partial = job.partial + 3 * block * m.columns
-    cdef vec v, w, low, high, total
-    cdef bits mixed
+cdef inline void scan_column(
+    const Matrix* m, Py_ssize_t column, Py_ssize_t first, Py_ssize_t stop, double* out
+) noexcept nogil:
+    cdef double[TILE] buffer
+    cdef const double* values
+    cdef Py_ssize_t i, start, count
+    cdef vec wild = splat(0.0), low = splat(INFINITY), high = splat(-INFINITY)
+    cdef vec[4] run
+    cdef bits[4] hashes  # four, as each is a chain
+    cdef uint64_t fingerprint = 0
     cdef int k
+    for k in range(4):
+        hashes[k] = as_bits(wild)
+    for start from first <= start < stop by TILE:
+        count = min(<Py_ssize_t>TILE, stop - start)
+        values = column_run(m, column, start, count, buffer, entry(m, start, column)[0])
+        count = round_up(count, LANES)
+        for i from 0 <= i < count by 4 * LANES:
+            for k in range(4):
+                run[k] = load(values + min(i + k * LANES, count - LANES))
+                hashes[k] = stir(hashes[k], run[k])
+            low = vmin(low, vmin(vmin(run[0], run[1]), vmin(run[2], run[3])))
+            high = vmax(high, vmax(vmax(run[0], run[1]), vmax(run[2], run[3])))
+            wild = wild + (run[0] * 0.0 + run[1] * 0.0 + run[2] * 0.0 + run[3] * 0.0)  # NaN unless all are finite
+    for k in range(1, 4):
+        hashes[0] = stir(stir(hashes[0], splat(0.0)), from_bits(hashes[k]))
+    store(buffer, from_bits(hashes[0]))
+    for k in range(LANES):
+        fingerprint = fingerprint * GOLDEN + (<uint64_t*>buffer)[k]
+    out[0], out[1], (<uint64_t*>out)[2] = min_lanes(low) + sum_lanes(wild), max_lanes(high), fingerprint
+
+
+cdef void scan_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
+    cdef const Scan* job = <Scan*>context
+    cdef Matrix m = job.values
+    cdef Py_ssize_t column, stop = min(m.rows, (block + 1) * SCAN_BLOCK)
     for column in range(m.columns):
-        low, high, total = splat(INFINITY), splat(-INFINITY), splat(0.0)
-        mixed = as_bits(total)
-        for i from block * SCAN_BLOCK <= i < stop by 2 * LANES:
-            v = fetch(&m, column, lanes_from(i, NULL, stop))
-            w = fetch(&m, column, lanes_from(max(i, min(i + LANES, stop - LANES)), NULL, stop))
-            low, high = vmin(low, vmin(v, w)), vmax(high, vmax(v, w))
-            total = total + (v * 0.0 + w * 0.0)  # NaN if any value is not finite
-            mixed = stir(stir(mixed, v), w)
-        partial[3 * column] = min_lanes(low) + sum_lanes(total)
-        partial[3 * column + 1] = max_lanes(high)
-        v = splat(0.0)
-        for k in range(LANES):
-            v = from_bits(stir(stir(as_bits(v), splat(lane(from_bits(mixed), k))), splat(0.0)))
-        partial[3 * column + 2] = lane(v, 0)
+        scan_column(&m, column, block * SCAN_BLOCK, stop, job.partial + 3 * (block * m.columns + column))
 
 
 cdef uint64_t find_range(Team* team, Matrix values, double* low, double* high) noexcept nogil:
@@ -54,7 +69,7 @@ cdef uint64_t find_range(Team* team, Matrix values, double* low, double* high) n
             if not isfinite(partial[0]):
                 fail(team, NOT_FINITE)
             low[column], high[column] = min(low[column], partial[0]), max(high[column], partial[1])
-            fingerprint = fingerprint * 0x9E3779B97F4A7C15ULL + (<const uint64_t*>partial)[2]
+            fingerprint = fingerprint * GOLDEN + (<const uint64_t*>partial)[2]
     return fingerprint
 
 
