@@ -21,33 +21,8 @@ cdef Problem pose(const Smoother* job) noexcept nogil:
     return p
 
 
-cdef double squared_density_integral(
-    Team* team, Matrix x, Matrix weights, const double* bandwidth, double pair_total=NAN
-) noexcept nogil:
-    """`pair_total` is the weighted sum of the wider kernel over all pairs, if a route has found it."""
-    cdef void** mark = team.newest
-    cdef Smoother job
-    cdef Problem p
-    cdef Py_ssize_t a
-    cdef double* wider = doubles(team, x.columns + (0 if isfinite(pair_total) else x.rows))
-    cdef double log_norm = 0, mean, total = x.rows
-    if failed(team):
-        return NAN
-    for a in range(x.columns):
-        wider[a] = bandwidth[a] * sqrt(2)
-        log_norm -= log(wider[a] * sqrt(2 * M_PI))
-    if weights.data != NULL:
-        total *= average(team, weights, dense(NULL, 0, 0), PLAIN)
-    mean = pair_total / total
-    if not isfinite(pair_total):
-        memset(&job, 0, sizeof(job))
-        job.x, job.weights, job.bandwidth, job.out = x, weights, wider, wider + x.columns
-        p = pose(&job)
-        p.output = ROUGH_TOTAL
-        solve(team, &p)
-        mean = average(team, dense(job.out, x.rows, 1), weights, PLAIN)
-    release(team, mark)
-    return exp(log(mean / total) + log_norm)
+cdef double squared_density_integral(const Problem* solved) noexcept nogil:
+    return exp(log(solved.pair_total[0] / solved.total_weight ** 2) + solved.log_norm - solved.d * LN_2 / 2)
 
 
 cdef Problem pose_arrays(
@@ -69,7 +44,7 @@ cdef double run_problem(Problem* p, bint integrate, int threads, progress) excep
     with nogil:
         solve(&team, p)
         if integrate and not failed(&team):
-            integral = squared_density_integral(&team, p.x, p.weights, p.bandwidth, pair_total)
+            integral = squared_density_integral(p)
     end(&team)
     return integral
 

@@ -24,6 +24,18 @@ cdef inline double block_origin(const Problem* p, const Block* block, int axis) 
     return min(max((block.key[axis] + 0.5) * BLOCK * CELL_WIDTH * p.bandwidth[axis], p.low[axis]), p.high[axis])
 
 
+cdef inline void add_masses(double* masses, const Stamps* s, const double* amounts) noexcept nogil:
+    """Most batches lie in one coarse cell, where adding a point at a time would be one long chain."""
+    cdef int i, several = 0
+    for i in range(STAMPS):
+        several |= s.coarse[i] ^ s.coarse[0]
+    if s.count == STAMPS and not several:
+        masses[s.coarse[0]] += sum_scores(amounts, NULL, STAMPS, MAGNITUDE)
+    else:
+        for i in range(s.count):
+            masses[s.coarse[i]] += fabs(amounts[i])
+
+
 cdef void spread_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef const Lattice* lattice = <Lattice*>context
     cdef const Problem* p = lattice.job.p
@@ -50,8 +62,8 @@ cdef void spread_piece(void* context, Py_ssize_t index, int thread) noexcept nog
                 amounts[i] = cloud.values[field.channel * cloud.stride + places[i]]
                 amounts[i] = amounts[i] if fabs(amounts[i]) <= p.cap[field.channel] else 0
                 amounts[i] = fabs(amounts[i]) if field.magnitude else amounts[i]
-            for i in range(s.count if field.first < 0 and not field.magnitude else 0):
-                masses[field.channel * lattice.coarse_cells + s.coarse[i]] += fabs(amounts[i])
+            if field.first < 0 and not field.magnitude:
+                add_masses(masses + field.channel * lattice.coarse_cells, &s, amounts)
             for k in range(2):
                 axis = field.second if k else field.first
                 for i in range(s.count if axis >= 0 else 0):
@@ -150,6 +162,8 @@ cdef void evaluate_piece(void* context, Py_ssize_t index, int thread) noexcept n
             rows[i] = job.targets.rows[places[i]]
             if p.d == 3:  # the error map, like the fields, is ordered [y][z][x]
                 s.coarse[i] = (s.coarse[i] >> 3 & 7) << 6 | (s.coarse[i] >> 6) << 3 | s.coarse[i] & 7
+        for i from 0 <= i <= s.count - LANES by LANES:
+            prefetch_outputs(p, rows + i)
         for f in range(lattice.field_count):
             memset(totals, 0, sizeof(totals))
             apply_stamps(&s, p.d, grid + f * lattice.nodes, NULL, totals)

@@ -25,6 +25,7 @@ cdef double[2 * MARGIN + 1] LINE_FLOOR, NODE_KERNEL  # by distance in cells
 cdef double[2][2 * MARGIN + 1] LINE_ERROR  # without monomials, and with
 
 cdef struct Line:
+    const Team* team
     const Problem* p
     Matrix sources, targets  # all of the problem's, or else some, whose rows are listed next
     const int32_t* source_rows
@@ -151,6 +152,8 @@ cdef void spread_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nog
         memset(sheet_of(line, chunk, fold, 0), 0, p.channels * line.cells * CELL_DOUBLES * sizeof(double))
     memset(masses, 0, line.folds * p.channels * line.step * sizeof(double))
     for start from chunk * size <= start < stop by TILE:
+        if start % (1 << 19) == (1 << 19) - TILE and poll(line.team):
+            return
         count = min(<Py_ssize_t>TILE, stop - start)
         locate(line, &line.sources, start, start + count, within, boxes, cells)
         for c in range(p.channels):
@@ -221,6 +224,7 @@ cdef void spread_line(Team* team, Line* line) noexcept nogil:
     cdef Py_ssize_t n = line.sources.rows, boxes = 3 * line.cells * line.folds, arrays
     # Enough chunks to share out and to keep sums short, but few enough that merging them is cheap.
     line.chunks = min(max(min(n // (64 * boxes), max(n >> 18, 64)), 2), max(n >> 14, 1))
+    line.team = team
     line.sheets, line.step = p.terms, round_up(line.cells + 2 * MARGIN, 8) + 8
     arrays = line.folds * p.channels * line.step
     line.tables = doubles(team, line.chunks * boxes * line.sheets * POWERS + (line.chunks + 3) * arrays)

@@ -186,6 +186,10 @@ cdef void evaluate_targets(const Team* team, Line* line) noexcept nogil:
     run(team, evaluate_block, line, ceil_div(rows, LINE_BLOCK), 2.0 * rows * line.p.terms)
 
 
+cdef inline bint holds_all_sources(const Line* line) noexcept nogil:
+    return not (line.p.heavy_count or line.clipped[0] or line.clipped[1])
+
+
 cdef double line_pair_total(Team* team, const Line* line) noexcept nogil:
     """The sum over all pairs under a kernel sqrt(2) times as wide, from the nodes alone."""
     cdef double* nodes = zeros(team, 2 * line.step + 2 * MARGIN)
@@ -208,7 +212,7 @@ cdef void evaluate_line(Team* team, Line* line) noexcept nogil:
     cdef Py_ssize_t size = p.channels * line.step
     if failed(team):
         return
-    if p.pair_total != NULL and not p.heavy_count and not line.clipped[0] and not line.clipped[1]:
+    if p.pair_total != NULL and holds_all_sources(line):
         p.pair_total[0] = line_pair_total(team, line)
     if line.folds > 1:
         leave_folds_out(line.nodes, line.folds, size, size)

@@ -34,7 +34,7 @@ cdef struct Problem:
     bint rough  # stabilized predictions may be accurate only beside the largest response
     double* out  # column-major
     double* residuals  # or NULL
-    double* pair_total  # or NULL; a route that gets it cheaply stores the ROUGH_TOTAL of bandwidth * sqrt(2)
+    double* pair_total  # NULL, or gets the weighted sum over all pairs of a kernel sqrt(2) times as wide
 
     # Filled in by `survey`.
     Py_ssize_t d, channels, terms, weight_terms, response_terms

@@ -175,23 +175,25 @@ cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* 
     release(team, outer)
 
 
-cdef uint8_t* try_line(Team* team, const Problem* p) noexcept nogil:
-    """The grid, then its few leftovers from their neighbours. Returns what is pending, or NULL for all."""
-    cdef Line line
-    cdef Py_ssize_t count, n = p.x.rows
-    cdef double most_boxes = min(3000 + 3.0 * n, 1e5 / max(p.terms, 2) + n / (4.0 if p.labels == NULL else 1.0))
+cdef bint line_applies(Line* line, const Problem* p) noexcept nogil:
+    cdef double n = p.x.rows
     if p.d > 1 or few_rows(p) or (p.weight_order and (p.high[0] - p.low[0]) * p.scale[0] < 0.25):
-        return NULL
-    if not plan_line(&line, p, most_boxes):
-        return NULL
+        return False
+    return plan_line(line, p, min(3000 + 3 * n, 1e5 / max(p.terms, 2) + (n / 5 if p.labels == NULL else n)))
+
+
+cdef uint8_t* serve_by_line(Team* team, Line* line) noexcept nogil:
+    """The grid, then its few leftovers from their neighbours. Returns flags for what is still pending."""
+    cdef const Problem* p = line.p
+    cdef Py_ssize_t count, n = p.x.rows
     line.pending = new_flags(team, p.targets.rows + 8)
     cdef uint8_t* chosen = new_flags(team, n)
     cdef void** mark = team.newest
-    spread_line(team, &line)
-    evaluate_line(team, &line)
+    spread_line(team, line)
+    evaluate_line(team, line)
     count = 0 if failed(team) else list_flags(line.pending, p.targets.rows, NULL)
     if 0 < count < (p.targets.rows + n) // (16 if p.labels == NULL else 64):
-        choose_neighbours(team, &line, flagged_places(team, line.pending, p.targets.rows, &count), count, chosen)
+        choose_neighbours(team, line, flagged_places(team, line.pending, p.targets.rows, &count), count, chosen)
         release(team, mark)
         if not failed(team):
             settle(team, p, chosen, line.pending)
@@ -199,15 +201,34 @@ cdef uint8_t* try_line(Team* team, const Problem* p) noexcept nogil:
     return line.pending
 
 
+cdef double sum_all_pairs(Team* team, const Problem* p) noexcept nogil:
+    """`pair_total` as a problem of its own, which borrows the output array before that is written."""
+    cdef Problem wider = p[0]
+    cdef double* bandwidth = doubles(team, p.d)
+    cdef Py_ssize_t a
+    if failed(team):
+        return 0
+    for a in range(p.d):
+        bandwidth[a] = p.bandwidth[a] * sqrt(2)
+    wider.bandwidth, wider.labels, wider.output, wider.pair_total = bandwidth, NULL, ROUGH_TOTAL, NULL
+    solve(team, &wider)
+    return p.total_weight * average(team, dense(p.out, p.x.rows, 1), p.weights, PLAIN)
+
+
 cdef void solve(Team* team, Problem* p) noexcept nogil:
     """Write every target's output."""
     cdef void** mark = team.newest
     cdef uint8_t* pending = NULL
+    cdef Line line
+    cdef bint gridded
     cdef const double* given = p.bandwidth  # `survey` swaps in a copy that does not outlive this call
     survey(team, p)
     if not failed(team) and p.targets.rows:
         find_heavy_rows(p)
-        pending = try_line(team, p)
+        gridded = line_applies(&line, p)
+        if p.pair_total != NULL and not (gridded and holds_all_sources(&line)):
+            p.pair_total[0] = sum_all_pairs(team, p)
+        pending = serve_by_line(team, &line) if gridded else NULL
     if not failed(team) and p.labels != NULL and p.d <= 3 and p.x.rows > 2000:
         if pending == NULL or list_flags(pending, p.x.rows, NULL) > p.x.rows // 64:
             pending = subtract_folds(team, p)

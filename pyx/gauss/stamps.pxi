@@ -92,15 +92,14 @@ cdef inline void fill_windows(const double* within, double* windows) noexcept no
 cdef void load_stamps(
     Stamps* s, const Problem* p, const Cloud* cloud, const int32_t* places, Py_ssize_t count, const double* block
 ) noexcept nogil:
-    cdef double[STAMPS] within
+    cdef double[3][STAMPS] within
     cdef Py_ssize_t a
     cdef const double* x
     cdef double width
     cdef vec cell
     cdef int i
     s.count = count
-    memset(s.coarse, 0, sizeof(s.coarse))
-    for a in reversed(range(p.d)):
+    for a in range(p.d):
         width = CELL_WIDTH * p.bandwidth[a]
         x = cloud.coordinates + a * cloud.stride
         if count == STAMPS and places[STAMPS - 1] - places[0] == STAMPS - 1:
@@ -112,12 +111,13 @@ cdef void load_stamps(
             prefetch(x + places[0] + 2 * STAMPS + 8 * i)
         for i from 0 <= i < STAMPS by LANES:
             cell = lattice_cell(p, a, load(s.x[a] + i))
-            store(within + i, fused(cell, splat(-width), load(s.x[a] + i)) * (1 / width))
+            store(within[a] + i, fused(cell, splat(-width), load(s.x[a] + i)) * (1 / width))
             store_ints(s.cells[a] + i, cell - block[a] * BLOCK)
-        for i in range(STAMPS):
-            s.coarse[i] = s.coarse[i] * COARSE + (s.cells[a][i] >> 2)
+    for a in range(p.d):
         for i from 0 <= i < count by 4:
-            fill_windows(within + i, s.windows[i] + (16 + 16 * a if a else 8))
+            fill_windows(within[a] + i, s.windows[i] + (16 + 16 * a if a else 8))
+    for i in range(STAMPS):
+        s.coarse[i] = ((s.cells[2][i] >> 2) * COARSE + (s.cells[1][i] >> 2)) * COARSE + (s.cells[0][i] >> 2)
 
 
 cdef inline void stamp_plane(Stamps* s, int i, int row_axis, double* plane, double amount, vec* total) noexcept nogil:
@@ -126,14 +126,16 @@ cdef inline void stamp_plane(Stamps* s, int i, int row_axis, double* plane, doub
     cdef const double* down = s.windows[i] + 16 + 16 * row_axis
     cdef double* nodes = plane + s.cells[row_axis][i] * SIDE + s.cells[0][i] - shift
     cdef vec[ROW_VECTORS] across, even, odd
+    cdef double weight
     for v in range(ROW_VECTORS):
         across[v], even[v], odd[v] = load(s.windows[i] + 8 - shift + v * LANES) * amount, splat(-0.0), splat(-0.0)
     for row in range(WINDOW):
+        weight = down[row]  # read before the stores, which the compiler must assume could change it
         for v in range(ROW_VECTORS):
             if total == NULL:
-                store(nodes + row * SIDE + v * LANES, load(nodes + row * SIDE + v * LANES) + across[v] * down[row])
+                store(nodes + row * SIDE + v * LANES, load(nodes + row * SIDE + v * LANES) + across[v] * weight)
             else:
-                even[v], odd[v] = odd[v], even[v] + load(nodes + row * SIDE + v * LANES) * down[row]
+                even[v], odd[v] = odd[v], even[v] + load(nodes + row * SIDE + v * LANES) * weight
     for v in range(ROW_VECTORS if total != NULL else 0):
         total[0] = total[0] + (even[v] + odd[v]) * across[v]
 

@@ -115,7 +115,7 @@ cdef bint learn(Team* team, const Learner* model, const Sample* sample, Outcome*
         problem.pair_total = &pair_total if model.integrates else NULL
         solve(team, &problem)
     if model.integrates:
-        out.offset = squared_density_integral(team, x, none, model.bandwidth, pair_total)
+        out.offset = squared_density_integral(&problem)
     if model.kind == SMOOTHER:
         subtract_from(y.data, out.held, x.rows)
     if not complete:
