@@ -14,13 +14,20 @@
 #define omp_get_num_procs() 1
 #endif
 
-#if defined(_OPENMP) && !defined(_WIN32) && !defined(__clang__)
+static int threads_lost;
+
+#if !defined(_OPENMP) || defined(_WIN32)
+#define survive_fork() 0
+#elif defined(__clang__)
+#include <pthread.h>
+/* LLVM's runtime hangs in a forked child if KMP_INIT_AT_FORK is off, as scikit-learn sets it. */
+static void lose_threads(void) { threads_lost = 1; }
+#define survive_fork() pthread_atfork(NULL, NULL, lose_threads)
+#else
 #include <pthread.h>
 /* GCC's runtime hangs in a forked child unless its threads are dismissed first. */
 static void dismiss_threads(void) { omp_pause_resource_all(omp_pause_soft); }
 #define survive_fork() pthread_atfork(dismiss_threads, NULL, NULL)
-#else
-#define survive_fork() 0
 #endif
 
 static double seconds_now(void) {

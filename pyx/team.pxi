@@ -4,7 +4,7 @@
 # That is what gives the same bits at any thread count.
 
 cdef extern from "system.h" nogil:
-    bint HAS_OPENMP
+    bint HAS_OPENMP, threads_lost
     int omp_get_max_threads()
     int omp_get_num_procs()
     int survive_fork()
@@ -122,7 +122,7 @@ cdef void run(const Team* team, Task task, void* context, Py_ssize_t count, doub
     """
     cdef int threads = <int>min(<double>team.threads, <double>count, work / <double>WORK_PER_THREAD)
     cdef Py_ssize_t index
-    if threads > 1:
+    if threads > 1 and not threads_lost:
         for index in prange(count, num_threads=threads, schedule="dynamic"):
             if not poll(team):
                 task(context, index, threadid())
