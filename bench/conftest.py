@@ -7,8 +7,10 @@ import pytest
 def measure(benchmark):
     """Time a call for about half a second, after a first that loads and compiles what it needs."""
 
-    def measure(group, function, *arguments):
+    def measure(group, function, *arguments, once=False):
         benchmark.group = group
+        if once:
+            return benchmark.pedantic(function, arguments), benchmark.extra_info
         start = time.perf_counter()
         function(*arguments)
         rounds = min(int(0.5 / (time.perf_counter() - start)), 2000)

@@ -129,7 +129,7 @@ def numpy_least_squares(X, y, alpha=0.0):
 
 
 def ridge_cv(X, y, alphas=(1e-9,)):
-    return -RidgeCV(alphas=alphas).fit(X, y).best_score_, None
+    return -RidgeCV(alphas=list(alphas)).fit(X, y).best_score_, None
 
 
 def numpy_ridge_path(X, y, alphas):

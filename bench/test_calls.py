@@ -99,7 +99,9 @@ CALLS = {
 @pytest.mark.parametrize("call", CALLS)
 @pytest.mark.parametrize("n", [100, 10_000, 1_000_000])
 def test_call(measure, call, n):
-    _, notes = measure(f"Calls at n = {n}", CALLS[call], sample(n))
+    _, notes = measure(
+        f"Calls at n = {n}", CALLS[call], sample(n), once=n > 10_000 and "choose_folds" in call
+    )
     notes.update(call=call, n=n)
 
 

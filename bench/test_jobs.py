@@ -10,6 +10,8 @@ JOBS = {
     f"{job.section}: {job.name}": job for part in (kernels, linear, selection, studies) for job in part.jobs()
 }
 
+SLOW = ("statsmodels", "GridSearchCV")  # these take seconds or minutes, and are timed once
+
 
 @functools.lru_cache(maxsize=1)
 def inputs_of(name):
@@ -22,7 +24,7 @@ def inputs_of(name):
 def test_job(measure, name, contender):
     job, inputs = JOBS[name], inputs_of(name)
     time.sleep(0.2)  # let the last contender's threads stop spinning
-    answer, notes = measure(name, job.contenders[contender], *inputs)
+    answer, notes = measure(name, job.contenders[contender], *inputs, once=contender in SLOW)
     notes.update(section=job.section, job=job.name, contender=contender, floor=job.floor)
     notes.update(least_bytes=job.least_bytes, least_flops=job.least_flops)
     if job.error and not (isinstance(answer, tuple) and answer[-1] is None):

@@ -67,9 +67,11 @@ def jobs():
     yield search(
         "5 density bandwidths, n = 1e3", density, "log", points, {"statsmodels": statsmodels_density}, 100
     )
-    for model, kind, name in [(regression, "lc", "regression"), (line, "ll", "local linear")]:
-        rivals = {"statsmodels": partial(statsmodels_regression, kind)}
-        yield search(f"5 {name} bandwidths, n = 1e3", model, None, pairs, rivals, 100)
+    rivals = {"statsmodels": partial(statsmodels_regression, "lc")}
+    yield search("5 regression bandwidths, n = 1e3", regression, None, pairs, rivals, 100)
+    rivals = {"statsmodels": partial(statsmodels_regression, "ll")}  # too slow for 1,000 rows
+    pairs = partial(kernels.sample, 200, 5, response=True)
+    yield search("5 local linear bandwidths, n = 200", line, None, pairs, rivals)
     contenders = {
         OURS: lambda X, y: select(Ridge(), X, y, grid=ALPHAS).risks,
         "NumPy": partial(peers.numpy_ridge_path, alphas=ALPHAS),
