@@ -52,12 +52,12 @@ cdef int usable_cpus = 1
 cdef double cpus_counted = 0
 
 
-def max_threads():
+def max_threads(int limit):
     global usable_cpus, cpus_counted
     cdef double now = seconds_now()
     if fabs(now - cpus_counted) > 1e-3:  # asking is a system call, a tenth of the time of a small job
         usable_cpus, cpus_counted = omp_get_num_procs(), now
-    return min(omp_get_max_threads(), usable_cpus)
+    return min(omp_get_max_threads(), usable_cpus, limit)
 
 
 cdef Team begin(Call* call, int threads) noexcept:

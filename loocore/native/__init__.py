@@ -44,7 +44,7 @@ _QUOTA = _container_quota()
 
 def thread_count(n_threads: int | None) -> int:
     if n_threads is None:
-        return min(kernels.max_threads(), _QUOTA)
+        return kernels.max_threads(_QUOTA)
     if not hasattr(n_threads, "__index__") or not 1 <= n_threads <= MAX_THREADS:
         raise ValueError(f"n_threads must be None or an integer from 1 to {MAX_THREADS}, not {n_threads!r}")
     return int(n_threads)

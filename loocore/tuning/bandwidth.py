@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from loocore.leastsquares.blas import serial_algebra
 from loocore.progress import Progress
 from loocore.tuning.autocorrelation import PairTotals
 from loocore.tuning.curve import COSTLY_ROWS, STEP, Curve, Search, column_names, refine, require_variation
@@ -90,7 +91,8 @@ def _tune_columns(risk_at: Criterion, columns: list[Scales], density: bool, rows
     most = ranges * (2 if density else _IRRELEVANT)
     known: dict[tuple[float, ...], float] = {}
 
-    with Progress("bandwidths") as progress:
+    # The optimisers call BLAS, whose idle threads would otherwise spin against ours.
+    with Progress("bandwidths") as progress, serial_algebra():
 
         def evaluate(bandwidths: Floats) -> float:
             point = tuple(np.clip(bandwidths, least, most).tolist())

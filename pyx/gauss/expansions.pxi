@@ -132,3 +132,6 @@ cdef void sum_by_expansions(Team* team, Sweep* job) noexcept nogil:
             crowds.bounds[2 * count], crowds.bounds[2 * count + 1], count = start, stop, count + 1
         start = stop
     run(team, sum_crowd, &crowds, count, (20.0 if p.d == 1 else 1000.0) * n * p.terms)
+    for start in range(count):
+        for stop in range(crowds.bounds[2 * start], crowds.bounds[2 * start + 1]):
+            job.crowded += job.pending[stop]

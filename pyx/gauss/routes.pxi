@@ -145,7 +145,7 @@ cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* 
     if count == 0 or wanted == 0:
         release(team, outer)
         return
-    job.team, job.p, job.totals = team, p, NULL
+    job.team, job.p, job.totals, job.crowded = team, p, NULL, 0
     job.tree.boxes, job.tree.omitted = NULL, 0 if sources == NULL else LINE_TAIL
     job.tree.cloud = job.targets = make_cloud(team, p, source_rows, count, True, wanted > FEW_TARGETS and not small)
     job.pending = new_flags(team, max(count, wanted) + 8)
@@ -165,8 +165,8 @@ cdef void settle(Team* team, const Problem* p, const uint8_t* sources, uint8_t* 
         grow_tree(team, &job)
     if job.targets.count > FEW_TARGETS and not small and not failed(team):
         serve_many(team, &job)
-    # Many rows left over from chosen sources need the others, and would be slow here to no purpose.
-    if job.targets.count and (sources == NULL or job.targets.count <= 16 * FEW_TARGETS) and not failed(team):
+    # Crowds that chosen sources could not serve need the others, and would be slow here to no purpose.
+    if job.targets.count and (sources == NULL or job.crowded <= 16 * FEW_TARGETS) and not failed(team):
         serve_each(team, &job)
     if sources != NULL and not failed(team):
         memset(pending, 0, p.targets.rows)

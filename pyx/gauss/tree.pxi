@@ -22,6 +22,7 @@ cdef struct Sweep:  # a route that goes through sorted targets
     Tree tree
     Cloud targets
     uint8_t* pending  # for each of `targets`
+    Py_ssize_t crowded  # how many targets came in crowds and were flagged all the same
     double* totals  # NULL, or for each row: channel 0's sum where the lattice has it, else 0
 
 cdef struct Query:  # one vector of targets
