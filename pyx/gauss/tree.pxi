@@ -318,7 +318,7 @@ cdef void sum_batch(void* context, Py_ssize_t batch, int thread) noexcept nogil:
     for i from batch * TREE_BATCH * LANES <= i < min(job.targets.count, (batch + 1) * TREE_BATCH * LANES) by LANES:
         if job.tree.cloud.count > 4096 and i % 32 == 0 and poll(job.team):
             return
-        if thread == 0 and p.d > 3:
+        if thread == 0:
             job.team.call.fraction = <double>i / job.targets.count
         for a in range(p.d):
             q.target[a] = load(job.targets.coordinates + a * job.targets.stride + i)
