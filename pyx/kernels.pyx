@@ -14,7 +14,7 @@ cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_XDECREF, PyObject
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, NAN, ceil, exp, fabs, floor, isfinite, log, log2, sqrt
+from libc.math cimport INFINITY, NAN, exp, fabs, floor, isfinite, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset

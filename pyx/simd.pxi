@@ -84,6 +84,16 @@ cdef inline double min_lanes(vec v) noexcept nogil:
     return -max_lanes(-v)
 
 
+cdef inline void add_multiple(
+    double* target, double factor, const double* source, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i, whole = count // LANES * LANES
+    for i from 0 <= i < whole by LANES:
+        store(target + i, load(target + i) + factor * load(source + i))
+    for i in range(whole, count):
+        target[i] += factor * source[i]
+
+
 cdef inline vec vexp2(vec x) noexcept nogil:
     """2^x to 1e-15, for x < 1023. It is 0 below 2^-1000, which keeps slow subnormals out of sums."""
     cdef vec shifted = x + ROUNDER

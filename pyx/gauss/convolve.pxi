@@ -1,10 +1,4 @@
-# Sums, filters and polynomial fits for the grids.
-
-cdef inline void add_into(double* total, const double* part, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        total[i] += part[i]
-
+# Filters and polynomial fits for the grids.
 
 cdef void convolve(
     double* out, const double* values, Py_ssize_t count, Py_ssize_t step, const double* taps, int tap_count

@@ -76,7 +76,7 @@ cdef void merge_pieces(void* context, Py_ssize_t index, int thread) noexcept nog
     cdef const Block* block = lattice.pieces[index].block
     cdef Py_ssize_t other = index + 1, step = lattice.grid_step
     while block.grid == index and other < lattice.piece_count and lattice.pieces[other].block == block:
-        add_into(lattice.grids + index * step, lattice.grids + other * step, step)
+        add_multiple(lattice.grids + index * step, 1.0, lattice.grids + other * step, step)
         other += 1
 
 
@@ -135,7 +135,7 @@ cdef void smooth_block(Lattice* lattice, const Block* block, double* grid, doubl
             for b in range(3):
                 how.taps[b] = &COARSE_ERROR[0] if a == b else &COARSE_KERNEL[0]
             smooth_grid(&how, sources, count, part, work)
-            add_into(grid + place, part, lattice.coarse_cells)
+            add_multiple(grid + place, 1.0, part, lattice.coarse_cells)
 
 
 cdef void evaluate_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:

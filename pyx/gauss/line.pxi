@@ -181,8 +181,8 @@ cdef void merge_chunks(void* context, Py_ssize_t batch, int thread) noexcept nog
             table = sheet_of(line, 0, fold, c) + start * CELL_DOUBLES
             mass = cells_of(line, line.masses, fold, c) + start
             for chunk in range(1, line.chunks):
-                add_into(table, sheet_of(line, chunk, fold, c) + start * CELL_DOUBLES, count * CELL_DOUBLES)
-                add_into(mass, mass + chunk * line.folds * channels * line.step, count)
+                add_multiple(table, 1.0, sheet_of(line, chunk, fold, c) + start * CELL_DOUBLES, count * CELL_DOUBLES)
+                add_multiple(mass, 1.0, mass + chunk * line.folds * channels * line.step, count)
             for cell in range(count):
                 if start + cell == 0 or start + cell == line.cells - 1:
                     mass[cell] = 0

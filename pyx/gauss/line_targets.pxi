@@ -199,7 +199,7 @@ cdef double line_pair_total(Team* team, const Line* line) noexcept nogil:
     if failed(team):
         return 0
     for i in range(line.folds):
-        add_into(nodes + MARGIN, cells_of(line, line.nodes, i, 0) - MARGIN, line.step)
+        add_multiple(nodes + MARGIN, 1.0, cells_of(line, line.nodes, i, 0) - MARGIN, line.step)
     convolve(smoothed, nodes, line.step, 1, NODE_KERNEL, 2 * MARGIN + 1)
     for i in range(line.step):
         total += nodes[MARGIN + i] * smoothed[i]

@@ -21,16 +21,6 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexc
     return total
 
 
-cdef inline void add_multiple(
-    double* target, double factor, const double* source, Py_ssize_t count
-) noexcept nogil:
-    cdef Py_ssize_t i, whole = count // LANES * LANES
-    for i from 0 <= i < whole by LANES:
-        store(target + i, load(target + i) + factor * load(source + i))
-    for i in range(whole, count):
-        target[i] += factor * source[i]
-
-
 cdef inline void cross_block(
     const double* left, const double* right, Py_ssize_t rows, double* out, Py_ssize_t step,
     int depth, bint lower
