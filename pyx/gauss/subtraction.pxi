@@ -12,6 +12,7 @@ cdef struct Subtraction:
 
 cdef enum:
     LARGE_FOLD = 1 << 17  # rows, above which the whole team works on one fold
+    WIDEST_GAP = 600  # between the exponents of two sums; beyond it their ratio could overflow
 
 
 cdef void gather_by_fold(void* context, Py_ssize_t block, int thread) noexcept nogil:
@@ -42,17 +43,19 @@ cdef inline vec subtract_sums(
     """From two outputs of `put_bounded_sums`, of `n` and `count` rows. Returns the exponent."""
     cdef const Problem* p = job.p
     cdef Py_ssize_t k, c, a, terms = job.whole.terms
-    cdef vec exponent = load(whole + terms * n), gap = load(own + terms * count) - exponent
-    cdef vec factor = vexp(vmin(gap, splat(600.0))), all_rows, own_rows, all_error, own_error, first, second
-    cdef vec rounding = keep(~equal(gap, splat(0.0)), -1e-15 * exponent)
+    cdef vec exponent = load(whole + terms * n), own_exponent = load(own + terms * count)
+    cdef vec gap = own_exponent - exponent, slop = -1e-15 * (exponent + own_exponent)  # the gap's rounding
+    cdef vec factor = vexp(vmin(gap, splat(WIDEST_GAP))), all_rows, own_rows, all_error, own_error, first, second
+    cdef vec factor_error = vexp(vmin(gap + slop, splat(WIDEST_GAP))) * vmin(slop, splat(1.0))
+    cdef bits clamped = less(splat(WIDEST_GAP), gap + slop)
     for k in range(p.terms):
         t.sums[k] = load(whole + k * n) - factor * load(own + k * count)
     for c in reversed(range(p.channels)):
         k = first_term(&job.whole, job.size_channel[c])
-        all_rows, own_rows = vabs(load(whole + k * n)), factor * vabs(load(own + k * count))
+        all_rows, own_rows = vabs(load(whole + k * n)), vabs(load(own + k * count))
         all_error = all_rows * load(whole + (terms + 1) * n)
-        own_error = own_rows * (load(own + (terms + 1) * count) + rounding)
-        t.size[c], t.error[c] = all_rows - own_rows, all_error + own_error
+        own_error = own_rows * (factor * load(own + (terms + 1) * count) + factor_error)
+        t.size[c], t.error[c] = all_rows - factor * own_rows, where(clamped, splat(INFINITY), all_error + own_error)
     for a in range(p.d if p.weight_order else 0):
         k = terms + 2 + 2 * a
         first = all_error * load(whole + k * n) + own_error * load(own + k * count)

@@ -175,3 +175,13 @@ def test_direct_sums_report_progress_and_stop_if_that_raises(rng):
     with pytest.raises(InterruptedError) as stopped:
         native.kernels.kernel_density(X, None, None, None, 0, np.ones(6), False, 2, progress)
     assert 0 <= stopped.value.args[0] < 1
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("d", [2, 3])
+def test_a_lone_neighbour_in_the_same_fold_is_held_out(d, rng):
+    X, y, labels = rng.normal(size=(3000, d)), np.zeros(3000), np.arange(3000) % 5
+    X[[0, 5]], X[[0, 5], 0], y[[0, 5]] = 0, [100, 135.5], 1
+    assert not kfold(KernelRegression(1), X, y, folds=labels).predictions[[0, 5]].any()
+    density = kfold(KernelDensity(1), X, folds=labels).log_density
+    assert_refits(KernelDensity(1), density, X, labels=labels, rows=[0, 5])
