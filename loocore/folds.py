@@ -3,7 +3,6 @@
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from loocore import native
 from loocore.inputs import Data, common_index, is_missing, require_unmasked
+from loocore.lazy import cached_property
 from loocore.types import Seed
 
 _FEW_FOLDS = 256  # beyond this, evening out dealt folds costs more than a shuffle

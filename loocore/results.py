@@ -1,7 +1,6 @@
 """The outcome of cross-validation."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from loocore.inputs import Data, check_level
 from loocore.intervals.estimate import ErrorBar, describe
 from loocore.intervals.radius import data_radius
 from loocore.intervals.recipe import Run, Side, error_bar
+from loocore.lazy import cached_property
 from loocore.losses import EXPONENTIAL, FunctionLoss, HeldOut, Loss
 from loocore.models.base import Model
 from loocore.types import Floats

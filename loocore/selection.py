@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from loocore.crossval import cross_validate, standard_error
 from loocore.extras import require
 from loocore.folds import as_folds
 from loocore.inputs import as_floats, require_finite
+from loocore.lazy import cached_property
 from loocore.losses import LossLike, as_loss
 from loocore.models.base import Model, check_model
 from loocore.results import Result

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from loocore.bounds.arguments import NoBoundError, exponent_of, real, reals
 from loocore.bounds.tails import Smallest, Stretched, Tail, Union
 from loocore.inputs import MAX_COUNT
+from loocore.lazy import cached_property
 from loocore.types import Floats
 
 PAPER = "Concentration inequalities for leave-one-out cross-validation"

@@ -1,7 +1,6 @@
 """Cross terms of kernel models. Two Gaussian kernels multiply to a third, so each is one kernel sum."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from loocore import native
 from loocore.inputs import Data
 from loocore.intervals.doubts import IntervalWarning, IsolatedRowWarning
 from loocore.intervals.terms import Smoother, Term
+from loocore.lazy import cached_property
 from loocore.losses import EXPONENTIAL
 from loocore.progress import Progress
 from loocore.types import Floats

@@ -1,6 +1,5 @@
 """Cross terms of least squares and ridge, where S_ij = H_ij / (1 - H_ii) for the hat matrix H."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from loocore import native
 from loocore.inputs import Data
 from loocore.intervals.terms import Smoother, Term
+from loocore.lazy import cached_property
 from loocore.leastsquares.design import Design, norms
 from loocore.leastsquares.spectrum import Spectrum
 from loocore.types import Floats

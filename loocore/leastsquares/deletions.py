@@ -4,12 +4,12 @@ The other rows are condensed once, and so is each group. What is left is a small
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from loocore import native
+from loocore.lazy import cached_property
 from loocore.leastsquares.blas import interruptible
 from loocore.leastsquares.design import Design, bands, norms, require_finite
 from loocore.leastsquares.formula import Formula

@@ -1,12 +1,11 @@
 """The cross-validated risk of ridge regression as a function of its penalty."""
 
-from functools import cached_property
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore import native
 from loocore.folds import Folds
+from loocore.lazy import cached_property
 from loocore.leastsquares.blas import serial_algebra
 from loocore.leastsquares.deletions import MAX_KEPT_FITS
 from loocore.leastsquares.design import Design, norms

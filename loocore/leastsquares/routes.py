@@ -1,11 +1,10 @@
 """Choose a route: the Gram matrix where it can be trusted, else a spectrum, and refits for suspect rows."""
 
-from functools import cached_property
-
 import numpy as np
 
 from loocore import native
 from loocore.folds import Folds
+from loocore.lazy import cached_property
 from loocore.leastsquares.blas import serial_algebra
 from loocore.leastsquares.deletions import Deletions
 from loocore.leastsquares.design import MAX_SIDE, Design, Spread, require_finite

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from loocore import native
 from loocore.crossval import loo
 from loocore.laws import Law
+from loocore.lazy import cached_property
 from loocore.losses import FunctionLoss, HeldOut, Loss, LossLike, as_loss
 from loocore.models.base import Model
 from loocore.studies import risks

@@ -5,12 +5,12 @@ from __future__ import annotations  # naming numpy.random would import it
 import numbers
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loocore import laws, native
+from loocore.lazy import cached_property
 from loocore.types import Floats, Seed
 
 STREAM_ROWS = 1 << 18  # as in pyx/studies/sampling.pxi: seeding a stream costs 1% of using this much of it

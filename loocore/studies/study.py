@@ -3,7 +3,6 @@
 import copy
 import math
 import os
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from loocore.crossval import loo
 from loocore.extras import require
 from loocore.inputs import check_count, check_level, check_number
 from loocore.laws import Sample
+from loocore.lazy import cached_property
 from loocore.progress import Progress
 from loocore.studies import checkpoint, storage
 from loocore.studies.experiment import Experiment

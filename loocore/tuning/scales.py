@@ -1,9 +1,8 @@
 """The lengths in a column of data that bound a bandwidth search."""
 
-from functools import cached_property
-
 import numpy as np
 
+from loocore.lazy import cached_property
 from loocore.types import Floats
 
 _SAMPLE = 2048
