@@ -1,12 +1,12 @@
 """Exact leave-one-out cross-validation in linear time."""
 
-import importlib
 import pkgutil
 from typing import TYPE_CHECKING
 
 # A source checkout on sys.path hides the installed copy, which holds the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
+from loocore import lazy
 from loocore.comparison import Comparison, compare
 from loocore.crossval import kfold, loo
 from loocore.intervals import IntervalWarning
@@ -37,10 +37,10 @@ else:
 
     def __getattr__(name: str) -> object:
         if name == "__version__":
-            return importlib.import_module("importlib.metadata").version(__name__)
+            return lazy.load("importlib.metadata").version(__name__)
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = importlib.import_module(f"{__name__}.{_LAZY[name]}")
+        module = lazy.load(f"{__name__}.{_LAZY[name]}")
         globals()[name] = module if name == _LAZY[name] else getattr(module, name)
         return globals()[name]
 

@@ -1,13 +1,14 @@
 """Optional packages, imported on use."""
 
-import importlib
 from typing import Any
+
+from loocore.lazy import load
 
 
 def require(module: str, extra: str) -> Any:
     """Import `module`, or say how to install the extra that provides it."""
     try:
-        return importlib.import_module(module)
+        return load(module)
     except ModuleNotFoundError as error:
         if not f"{module}.".startswith(f"{error.name}."):  # it is installed, but broken
             raise

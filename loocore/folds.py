@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from loocore import native
 from loocore.inputs import Data, common_index, is_missing, require_unmasked
-from loocore.lazy import cached_property
+from loocore.lazy import cached_property, load
 from loocore.types import Seed
 
 _FEW_FOLDS = 256  # beyond this, evening out dealt folds costs more than a shuffle
@@ -49,7 +49,7 @@ def as_folds(folds: Any, data: Data, rng: Seed) -> Folds | None:
 def _random_folds(count: int, rows: int, rng: Seed) -> Folds:
     if not 2 <= count <= rows:
         raise ValueError(f"folds must be from 2 to the number of rows, {rows}, not {count}")
-    generator = np.random.default_rng(rng)
+    generator = load("numpy.random").default_rng(rng)
     if count <= _FEW_FOLDS:
         return Folds(native.kernels.deal_folds(rows, count, generator.bit_generator), count)
     return Folds((generator.permutation(rows) % count).astype(np.int32), count)

@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 
 from loocore import native
 from loocore.inputs import Data, as_floats, require_finite
+from loocore.quiet import quietly
 from loocore.types import Floats
 
 LossLike: TypeAlias = str | Callable[[Floats, Floats], ArrayLike] | None
 
 PLAIN, SQUARE, MAGNITUDE, EXPONENTIAL = range(4)  # the scores of pyx/risk.pxi
 _SCORES: tuple[np.ufunc, ...] = (np.positive, np.square, np.abs, np.exp)
+_TINY_MEAN = 1e-190  # below it, losses times small weights may have underflowed
 
 
 @dataclass(slots=True)
@@ -28,6 +30,7 @@ class HeldOut:
     offset: float = 0.0  # added to every loss: for "ise", the integral of the squared density
     losses: Floats | None = None  # a user's function is scored at once, as y may change afterwards
     fingerprint: int | None = None  # of the data as given, if the model got one for nothing
+    used_blas: bool = False  # if so, a repeat with another number of BLAS threads may round differently
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,19 +42,22 @@ class Loss:
     factor: float = 1.0
 
     def risk(self, held: HeldOut, data: Data, threads: int) -> float:
-        mean = native.kernels.mean_score(self._argument(held), data.weights, self.score, threads)
+        values, weights = self._argument(held), data.weights
+        mean = native.kernels.mean_score(values, weights, self.score, threads)
+        if weights is not None and abs(mean) < _TINY_MEAN:
+            mean = native.kernels.mean_score(values, weights / weights.max(), self.score, threads)
         return held.offset + self.factor * mean
 
+    @quietly  # only rows of zero weight can overflow, or the risk would have
     def pointwise(self, held: HeldOut) -> Floats:
-        with np.errstate(over="ignore"):  # only rows of zero weight can, or the risk would have
-            losses = _SCORES[self.score](self._argument(held))
+        losses = _SCORES[self.score](self._argument(held))
         if self.factor != 1:
             losses *= self.factor
             losses += held.offset
         return losses
 
     def evaluate(self, y: Floats, predictions: Floats) -> Floats:
-        with np.errstate(over="raise"):
+        with np.errstate(all="ignore", over="raise"):
             return _SCORES[self.score](y - predictions)
 
     def against(self, y: Floats) -> "FunctionLoss":
@@ -75,6 +81,7 @@ class FunctionLoss(Loss):
         held.losses = self.evaluate(data.y, held.predictions)
         return Loss.risk(self, held, data, threads)
 
+    @quietly
     def evaluate(self, y: Floats, predictions: Floats) -> Floats:
         # Copies, since the function may write to its arguments or return one of them.
         result = self.function(y.copy(), predictions.copy())

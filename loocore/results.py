@@ -1,6 +1,7 @@
 """The outcome of cross-validation."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from loocore.intervals.estimate import ErrorBar, describe
 from loocore.intervals.radius import data_radius
 from loocore.intervals.recipe import Run, Side, error_bar
 from loocore.lazy import cached_property
-from loocore.losses import EXPONENTIAL, FunctionLoss, HeldOut, Loss
+from loocore.losses import EXPONENTIAL, MAGNITUDE, FunctionLoss, HeldOut, Loss
 from loocore.models.base import Model
+from loocore.quiet import quietly
 from loocore.types import Floats
 
 
@@ -44,6 +46,8 @@ class Result:
         self._loss = loss
         self._held = held
         self._threads = threads
+        if held.used_blas:
+            self._first_checksums = self._checksums()
 
     @property
     def n(self) -> int:
@@ -68,7 +72,7 @@ class Result:
     @cached_property
     def predictions(self) -> Floats:
         """Each row's held-out prediction or density."""
-        return np.exp(self.log_density) if self._held.predictions is None else self._held.predictions
+        return self._densities() if self._held.predictions is None else self._held.predictions
 
     @property
     def residuals(self) -> Floats:
@@ -96,6 +100,7 @@ class Result:
         self._error_bar.warn()
         return self._error_bar.interval(level)
 
+    @quietly
     def density_radius(self, level: float = 0.95) -> float:
         """A guaranteed radius about `risk`, for an unweighted leave-one-out `KernelDensity`.
 
@@ -133,6 +138,10 @@ class Result:
                 columns |= {f"{name}_{place}": column for place, column in enumerate(values.T)}
         return require("pandas", "pandas").DataFrame(columns, index=self._data.index)
 
+    @quietly
+    def _densities(self) -> Floats:
+        return np.exp(self.log_density)
+
     def _field(self, name: str) -> Floats:
         if (values := getattr(self._held, name)) is None:
             raise AttributeError(f"a result of {type(self.model).__name__} has no {name}")
@@ -150,9 +159,21 @@ class Result:
         held = self.model._hold_out(self._data, folds, self._loss, self._threads)
         return Run(held, self._loss.risk(held, self._data, self._threads))
 
+    def _checksums(self) -> tuple[int, float]:
+        """Of the data and of the residuals."""
+        data, threads = self._data, self._threads
+        assert self._held.residuals is not None
+        return (
+            native.kernels.fingerprint(data.X, data.y, data.weights, threads),
+            native.kernels.mean_score(self._held.residuals, data.weights, MAGNITUDE, threads),
+        )
+
     def _is_unchanged(self) -> bool:
         """The arrays are the caller's, but unchanged data have the same fingerprint, and give equal bits."""
         data, threads = self._data, self._threads
+        if self._held.used_blas:
+            same = self._checksums() == self._first_checksums
+            return same and self._loss.risk(replace(self._held), data, threads) == self.risk
         if self._held.fingerprint is not None and not isinstance(self._loss, FunctionLoss):
             same = native.kernels.fingerprint(data.X, data.y, data.weights, threads) == self._held.fingerprint
             return same and self._loss.risk(self._held, data, threads) == self.risk

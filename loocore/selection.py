@@ -12,9 +12,10 @@ from loocore.crossval import cross_validate, standard_error
 from loocore.extras import require
 from loocore.folds import as_folds
 from loocore.inputs import as_floats, require_finite
-from loocore.lazy import cached_property
-from loocore.losses import LossLike, as_loss
+from loocore.lazy import cached_property, load
+from loocore.losses import SQUARE, FunctionLoss, LossLike, as_loss
 from loocore.models.base import Model, check_model
+from loocore.quiet import quiet_methods, quietly
 from loocore.results import Result
 from loocore.tuning import Curve, Search
 from loocore.tuning.curve import column_names, smoothness
@@ -23,6 +24,7 @@ from loocore.types import Floats, Seed
 MAX_GRID = 1_000_000
 
 
+@quietly
 def select(
     model: Model,
     X: ArrayLike,
@@ -63,10 +65,19 @@ def select(
         selection = Selection(model, search, model._tune(search))
     except FloatingPointError:
         raise data.diagnosis() from None
-    vanished = search.loss.name == "squared" and selection.risk < 1e-300
-    if vanished and data.y is not None and 0 < np.abs(data.y).max() < 1e-140:
-        raise ValueError("the squared errors underflow float64: rescale y")
+    _require_no_underflow(selection.risk, search)
     return selection
+
+
+def _require_no_underflow(risk: float, search: Search) -> None:
+    """A risk of 0 is right for a perfect fit, but a tiny y would give it to every fit."""
+    y, weights = search.data.y, search.data.weights
+    weight = 1.0 if weights is None else min(weights.max(), 1)
+    if y is None or isinstance(search.loss, FunctionLoss) or risk * weight >= 1e-300:
+        return
+    largest, power = np.abs(y).max(), 2 if search.loss.score == SQUARE else 1
+    if largest > 0 and largest**power * weight < 1e-280:
+        raise ValueError(f"the {search.loss.name} errors underflow float64: rescale y")
 
 
 def _as_grid(grid: ArrayLike) -> Floats:
@@ -79,6 +90,7 @@ def _as_grid(grid: ArrayLike) -> Floats:
     return values
 
 
+@quiet_methods
 class Selection:
     """The best model, and the curve that it was chosen on.
 
@@ -138,9 +150,9 @@ class Selection:
 
     def plot(self) -> Any:
         """A matplotlib figure of the curve and its minima."""
-        from loocore.plots.selection import plot_curves
-
-        return plot_curves(self._curves, self.parameter, self._search.loss.name)
+        return load("loocore.plots.selection").plot_curves(
+            self._curves, self.parameter, self._search.loss.name
+        )
 
     def to_frame(self) -> Any:
         """The curve as a pandas frame, with a row for each value tried."""

@@ -130,6 +130,17 @@ def dominant_weights_in_a_dummy_trap(X, y, rng):
 
 
 @sample
+def heavy_twins_that_disagree(X, y, rng):
+    return with_row(X, 17, X[3]), y, with_row(np.ones(ROWS), [3, 9, 17], [1e30, 2e30, 1e20])
+
+
+@sample
+def heavy_category(X, y, rng):
+    heavy = np.arange(ROWS) % 2 == 0
+    return np.where(heavy[:, None], X[0], X), y, np.where(heavy, 1e16, 1)
+
+
+@sample
 def graded_weights(X, y, rng):
     return X, y, 10.0 ** rng.permutation(np.linspace(-10, 10, ROWS))
 

@@ -103,3 +103,15 @@ def test_frames(arrays):
 def test_a_density_with_no_neighbours_doubts_its_interval(loss):
     with pytest.warns(IsolatedRowWarning, match="widen the bandwidth"):
         loo(KernelDensity(0.01), np.arange(20.0), loss=loss).interval()
+
+
+@pytest.mark.parametrize("model", [OLS(), KernelRegression(1.0)], ids=repr)
+@pytest.mark.parametrize(("loss", "power"), [("squared", 2), ("absolute", 1)])
+def test_the_interval_of_tiny_losses_is_right_or_refused(arrays, model, loss, power):
+    def interval(size, weight):
+        scaled = {"y": arrays["y"] * size ** (1 / power), "weights": arrays["weights"] * weight}
+        return np.array(loo(model, **arrays | scaled, loss=loss).interval()) / size
+
+    assert interval(1e-280, 1) == pytest.approx(interval(1, 1), rel=1e-12)
+    with pytest.raises(ValueError, match="underflow float64: rescale"):
+        interval(1e-240, 1e-90)

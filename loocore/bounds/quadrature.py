@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import scipy
 
 from loocore.laws import SineOfUniform, Uniform
+from loocore.lazy import scipy
 from loocore.types import Floats
 
 POWERS = {"absolute": 1, "squared": 2}  # each loss as a power of the residual's size

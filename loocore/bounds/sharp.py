@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from loocore.bounds.arguments import real
 from loocore.bounds.quadrature import Rule
@@ -12,6 +11,7 @@ from loocore.bounds.result import OURS, Bound, smallest
 from loocore.bounds.search import minimise
 from loocore.bounds.tails import SubGamma, Tail
 from loocore.inputs import check_count
+from loocore.lazy import scipy
 from loocore.types import Floats
 
 BERRY_ESSEEN = 0.4748  # Shevtsova's constant for identically distributed terms

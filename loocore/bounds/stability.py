@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from loocore.bounds.arguments import real
 from loocore.bounds.gradient import GradientBound
 from loocore.inputs import check_count
+from loocore.lazy import scipy
 from loocore.types import Floats
 
 Rate = float | Callable[[int], float]

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from loocore import native
 from loocore.inputs import check_level
 from loocore.intervals.doubts import IntervalWarning
 from loocore.intervals.terms import Scored
+from loocore.lazy import scipy
 from loocore.types import Floats
 
 
@@ -85,12 +85,10 @@ class ErrorBar(NamedTuple):
 
 
 def describe(error_bar: Callable[[], ErrorBar]) -> str:
-    """The 95% interval as text. It neither raises nor warns."""
+    """The 95% interval as text. Its doubts and errors are part of the text."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            bar = error_bar()
-    except Exception as error:  # a user's loss may warn, or raise anything
+        bar = error_bar()
+    except Exception as error:  # a user's loss may raise anything
         return f"no interval: {error}"
     low, high = bar.interval(0.95)
     notes = "".join(f"\n  it may be too narrow: {doubt}" for doubt in bar.doubts)

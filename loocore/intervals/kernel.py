@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy
 
 from loocore import native
 from loocore.inputs import Data
 from loocore.intervals.doubts import IntervalWarning, IsolatedRowWarning
 from loocore.intervals.terms import Smoother, Term
-from loocore.lazy import cached_property
+from loocore.lazy import cached_property, scipy
+from loocore.leastsquares.blas import algebra
 from loocore.losses import EXPONENTIAL
 from loocore.progress import Progress
 from loocore.types import Floats
@@ -24,6 +24,8 @@ _TILT_RIDGE = 1e-6  # relative; keeps a line through one distant neighbour finit
 _BLOCK = 1 << 14
 _FAST_COLUMNS = 3  # kernel sums in more take quadratic time
 _FEW_ROWS = 10_000
+
+_solve = algebra(np.linalg.solve)
 
 
 class Neighbours(Smoother):
@@ -103,10 +105,10 @@ class Neighbours(Smoother):
         lonely_left, lonely_right = left[self.lonely], right[other.lonely]
         left[self.lonely] = right[other.lonely] = 0
         sums = self.sums(other, X, bandwidths, right)
-        total += left @ sums + lonely_left @ sums[self.lonely]
+        total += _dot(left, sums) + _dot(lonely_left, sums[self.lonely])
         if len(lonely_right):
             sums = sums if left is right else other.sums(self, X, bandwidths, left)
-            total += lonely_right @ sums[other.lonely]
+            total += _dot(lonely_right, sums[other.lonely])
         return float(total)
 
     def sums(self, other: "Neighbours", X: Floats, bandwidths: Floats, values: Floats) -> Floats:
@@ -138,9 +140,10 @@ class Density(Neighbours):
         g = f if a is b else np.exp(other.log_density) * b.loss.factor
         if c is None:
             kernels = sums.sum() * self.portions**2
-            centring = (f.sum() * g.sum() - (2 * rows - 1) * (f @ g)) * self.portions**2
+            centring = (f.sum() * g.sum() - (2 * rows - 1) * _dot(f, g)) * self.portions**2
         else:
-            kernels, centring = c @ sums, (c @ f) * (c @ g) - (c * f * (2 * c.sum() - c)) @ g
+            kernels = _dot(c, sums)
+            centring = _dot(c, f) * _dot(c, g) - _dot(c * f * (2 * c.sum() - c), g)
         logs = np.log(np.abs([kernels, a.loss.factor, b.loss.factor])).sum() + self.log_peak + other.log_peak
         return float(np.copysign(np.exp(logs), a.loss.factor * b.loss.factor) + centring)
 
@@ -200,7 +203,7 @@ class LocalFit(Neighbours):
             spread[axis, axis] *= 1 + _TILT_RIDGE
             spread[axis, axis] += 1e-300
         spread -= means * means[:, None]
-        slopes = means / spread[0] if count == 1 else np.linalg.solve(spread.T, means.T[..., None])[..., 0].T
+        slopes = means / spread[0] if count == 1 else _solve(spread.T, means.T[..., None])[..., 0].T
         return [1 + (slopes * means).sum(axis=0), *-slopes]
 
     def _tilts_on(self, X: Floats, bandwidths: Floats) -> list[tuple[int, Any]]:
@@ -212,6 +215,11 @@ class LocalFit(Neighbours):
             place: Any = axis if X is self.X else _find(self.X[:, axis], X)
             tilts.append((1 + place, tilt * (bandwidths[place] / self.bandwidths[axis])))
         return tilts
+
+
+def _dot(a: Floats, b: Floats) -> Any:
+    """Not BLAS, whose threads would wake for a long product and then spin against ours."""
+    return np.einsum("i,i", a, b)
 
 
 def _monomials(columns: int) -> Any:

@@ -8,11 +8,11 @@ from loocore import native
 from loocore.inputs import Data
 from loocore.intervals.terms import Smoother, Term
 from loocore.lazy import cached_property
+from loocore.leastsquares.blas import algebra
 from loocore.leastsquares.design import Design, norms
 from loocore.leastsquares.spectrum import Spectrum
 from loocore.types import Floats
 
-_MAX_INFLATION = 1e4  # of a term's variance, for the Gram matrix to be used
 _MIN_SLACK = 1e-10  # a row with less 1 - h has next to no weight in any other row's fit
 
 
@@ -23,16 +23,17 @@ class Hat(Smoother):
         self.design = Design.of(data.X, None, data.weights, intercept)
         self.is_wide, self._alpha, self._threads = self.design.is_wide, alpha, threads
         if not self.is_wide:
-            factor = self._inverse_factor()
+            factor = native.kernels.gram_solution(self.design, alpha, threads)
             self.triangular = factor is not None
             self.transform = self._spectral_transform() if factor is None else factor
 
+    @algebra
     def cross(self, a: Term, b: Term) -> float:
         other, weights = b.smoother, self.design.weights
         if self.is_wide or other.is_wide:
             return float(a.against(b, weights) @ (self.matrix * other.matrix.T) @ b.against(a, weights))
         grams, diagonal, stiff = native.kernels.hat_grams([a] if a is b else [a, b], self._threads)
-        total = np.vdot(grams[0], grams[-1]) - diagonal
+        total = np.einsum("ij,ij", grams[0], grams[-1]) - diagonal  # not BLAS, whose threads would wake
         if stiff:  # rows of high leverage, whose diagonal terms are too large to subtract
             left, right = self.coordinates(stiff), other.coordinates(stiff)
             u, v = a.against(b, weights, stiff) * _gain(left), b.against(a, weights, stiff) * _gain(right)
@@ -63,20 +64,7 @@ class Hat(Smoother):
         slack[spare] = slack[spare] * (np.sqrt(self._alpha) / least) ** 2 + null[spare] @ null.T
         return _off_diagonal(-slack / np.maximum(slack.diagonal(), 1e-300)[:, None])
 
-    def _inverse_factor(self) -> Floats | None:
-        """Of the penalised Gram matrix, if that can be trusted."""
-        gram = native.kernels.gram_matrix(self.design, self._threads)[0]
-        slopes = np.arange(int(self.design.intercept), len(gram))
-        gram[slopes, slopes] += self._alpha
-        sizes = np.sqrt(gram.diagonal())
-        if not (sizes.min() > 1e-100 and sizes.max() < 1e100):
-            return None
-        try:
-            inverse = np.tril(np.linalg.inv(np.linalg.cholesky(gram / sizes / sizes[:, None])))
-        except np.linalg.LinAlgError:
-            return None
-        return inverse / sizes if (inverse**2).sum(axis=0).max() < _MAX_INFLATION else None
-
+    @algebra
     def _spectral_transform(self) -> Floats:
         spectrum = self._spectrum()
         transform = spectrum.orthonormal()[0]

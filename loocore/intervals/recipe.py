@@ -12,8 +12,8 @@ from loocore.inputs import Data
 from loocore.intervals.doubts import IntervalWarning, LeverageWarning, SkewWarning
 from loocore.intervals.estimate import ErrorBar, estimate
 from loocore.intervals.terms import Effect, Scored, dependence
-from loocore.leastsquares.blas import serial_algebra
 from loocore.losses import PLAIN, FunctionLoss, HeldOut, Loss
+from loocore.quiet import quietly
 
 _MAX_SKEW = 0.5
 _STEP = 1e-5  # of a residual, for the derivative of a user's loss
@@ -62,18 +62,16 @@ class Side(NamedTuple):
         return scored._replace(values=np.nan_to_num(slopes, copy=False, posinf=0, neginf=0))
 
 
+@quietly
 def error_bar(sides: list[Side], threads: int) -> ErrorBar:
     """For the first side's risk, less the second's if there is one."""
     sides = [side.weighty() for side in sides]
     weights, signs = sides[0].data.weights, (1, -1)[: len(sides)]
     mean_weight = 1.0 if weights is None else native.kernels.mean_score(weights, None, PLAIN, threads)
-    # Cubes of losses overflow long before losses do.
-    unit = max(abs(side.runs[0].risk - side.runs[0].held.offset) for side in sides)
-    unit = max(unit, 1e-200) if unit else 1.0
-    with serial_algebra():
-        effects = [side.effects(side.data, side.runs[0].held, side.loss, threads) for side in sides]
-        slopes = [side.sloped(sign / unit / mean_weight) for side, sign in zip(sides, signs, strict=True)]
-        shared = dependence(list(zip(effects, slopes, strict=True)))
+    unit = _unit(sides, mean_weight)
+    effects = [side.effects(side.data, side.runs[0].held, side.loss, threads) for side in sides]
+    slopes = [side.sloped(sign / unit / mean_weight) for side, sign in zip(sides, signs, strict=True)]
+    shared = dependence(list(zip(effects, slopes, strict=True)))
     estimates = []
     for runs in zip(*(side.runs for side in sides), strict=True):
         mean, centre, losses = 0.0, 0.0, []
@@ -86,13 +84,21 @@ def error_bar(sides: list[Side], threads: int) -> ErrorBar:
     if not all(effects):
         doubts.append(IntervalWarning("the dependence between this model's held-out losses is unknown"))
     if max(abs(part.skew) for part in estimates) > _MAX_SKEW:
-        advice = '; loss="absolute" is steadier' * (sides[0].loss.name == "squared")
+        advice = '; loss="absolute" is steadier' if sides[0].loss.name == "squared" else ""
         doubts.append(SkewWarning(f"a few rows hold most of the variance{advice}"))
     if len(sides) > 1 and any(_has_extreme_rows(side.runs[0].held) for side in sides):
         doubts.append(LeverageWarning("some rows have extreme leverage"))
     never_negative = len(sides) == 1 and sides[0].loss.score != PLAIN and sides[0].loss.factor > 0
     distinct = {str(doubt): doubt for doubt in doubts}
     return ErrorBar(estimates, 0.0 if never_negative else -math.inf, list(distinct.values()))
+
+
+def _unit(sides: list[Side], mean_weight: float) -> float:
+    """A typical loss to divide by, since cubes of losses overflow and underflow long before losses do."""
+    unit = max(abs(side.runs[0].risk - side.runs[0].held.offset) for side in sides) or 1.0
+    if unit * min(mean_weight, 1) < 1e-300:
+        raise ValueError("the losses, or the losses times their weights, underflow float64: rescale the data")
+    return unit
 
 
 def _has_extreme_rows(held: HeldOut) -> bool:

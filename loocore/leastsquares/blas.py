@@ -1,58 +1,32 @@
-"""BLAS and LAPACK, with results that do not depend on their thread count, and open to Ctrl-C."""
+"""BLAS and LAPACK: open to Ctrl-C, safe beside a fork, and on the threads that the process gives them."""
 
 import atexit
 import ctypes
 import functools
-import importlib
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager
-from typing import Any, ParamSpec, TypeVar
+from contextvars import copy_context
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 
+from loocore.forks import between_forks
+from loocore.lazy import load, scipy
+from loocore.quiet import quietly
 from loocore.types import Floats
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _LONG_WORK = 400**3  # a factorisation of about a tenth of a second
-
-_lock = threading.Lock()
-_limit = ExitStack()
-_users = 0
 _WORKER = "loocore algebra"
 
 
-@functools.cache
-def _controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    importlib.import_module("scipy.linalg")  # the controller sees only libraries that are loaded
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def serial_algebra() -> Iterator[None]:
-    """The limit is the whole process's, so the first caller sets it and the last one lifts it.
-
-    Overflow is silent inside: callers look at the results.
-    """
-    global _users
-    with _lock:
-        if _users == 0:
-            _limit.enter_context(_controller().limit(limits=1))
-        _users += 1
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                _limit.close()
+def algebra(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function that calls BLAS or LAPACK. Overflow is silent inside: callers look at the results."""
+    return between_forks(quietly(function))
 
 
 def interruptible(shape: tuple[int, ...], function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -66,13 +40,11 @@ def interruptible(shape: tuple[int, ...], function: Callable[P, T], *args: P.arg
 
     def work() -> None:
         try:
-            with serial_algebra():
-                result = function(*args, **kwargs)
-            future.set_result(result)
+            future.set_result(algebra(function)(*args, **kwargs))
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=work, name=_WORKER, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[work], name=_WORKER, daemon=True).start()
     while not future.done():
         wait([future], 0.1)  # not every platform lets a signal end a wait
     return future.result()
@@ -87,12 +59,28 @@ def _await_abandoned_work() -> None:
                 thread.join()
 
 
+def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """As NumPy's thin one, with a second try by a slower method if that does not converge."""
+    try:
+        return np.linalg.svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:
+        return scipy.linalg.svd(matrix, full_matrices=False, check_finite=False, lapack_driver="gesvd")
+
+
+def solve_upper(triangle: Floats, right: Floats) -> Floats:
+    """SciPy's `solve_triangular` wakes OpenBLAS's threads at any size, and they then spin against ours."""
+    return scipy.linalg.blas.dtrsm(1.0, triangle, right)
+
+
+@functools.cache
+def _lapack_integer() -> type[np.signedinteger]:
+    blas = load("scipy").show_config(mode="dicts")["Build Dependencies"]["blas"]
+    return np.int64 if blas.get("cython blas ilp64") else np.intc  # before SciPy 1.18 there was no choice
+
+
 @functools.cache
 def _dgejsv() -> Callable[..., None]:
-    capsule, api = (
-        importlib.import_module("scipy.linalg.cython_lapack").__pyx_capi__["dgejsv"],
-        ctypes.pythonapi,
-    )
+    capsule, api = load("scipy.linalg.cython_lapack").__pyx_capi__["dgejsv"], ctypes.pythonapi
     name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", api)
@@ -102,14 +90,14 @@ def _dgejsv() -> Callable[..., None]:
 
 def jacobi_svd(square: Floats) -> tuple[Floats, Floats, Floats]:
     """Left vectors, values and right vectors. SciPy's own wrapper of this routine holds the GIL."""
-    n = len(square)
+    n, integer = len(square), _lapack_integer()
     matrix, left, right = (
         np.array(square, order="F"),
         np.empty((n, n), order="F"),
         np.empty((n, n), order="F"),
     )
-    values, work, integers = np.empty(n), np.empty(2 * n * n + 6 * n + 7), np.empty(4 * n + 3, np.intc)
-    size, room, info = (np.array(value, np.intc) for value in (n, len(work), 0))
+    values, work, integers = np.empty(n), np.empty(2 * n * n + 6 * n + 7), np.empty(4 * n + 3, integer)
+    size, room, info = (np.array(value, integer) for value in (n, len(work), 0))
     arrays = size, size, matrix, size, values, left, size, right, size, work, room, integers, info
     _dgejsv()(b"F", b"U", b"V", b"N", b"N", b"N", *(array.ctypes.data for array in arrays))
     if info != 0:

@@ -199,11 +199,13 @@ class Deletions:
         return tight
 
     def _other_responses(self) -> Floats:
-        """For each group, the unweighted norm of the shifted responses outside it."""
-        y, shift = self.design.responses, self.design.shift[self.design.X.shape[1] :]
-        counted = np.ones(len(y), bool) if self.design.weights is None else self.design.weights > 0
-        rest = norms(y[self._mask(self.design, self.groups, False) & counted] - shift)
+        """For each group, the norm of the shifted responses outside it, with a greatest weight of 1."""
+        design = self.design
+        y = np.abs(design.responses - design.shift[design.X.shape[1] :])
+        if design.weights is not None:
+            y *= np.sqrt(design.weights / design.weights.max())[:, None]
+        rest = norms(y[self._mask(design, self.groups, False)])
         rows, ends = np.concatenate(self.groups), np.cumsum([0, *map(len, self.groups)])
-        inside = np.hypot.reduceat(np.where(counted[rows, None], np.abs(y[rows] - shift), 0), ends[:-1])
+        inside = np.hypot.reduceat(y[rows], ends[:-1])
         own = np.vstack([rest, inside, 0 * rest])
         return np.hypot(np.hypot.accumulate(own)[:-2], np.hypot.accumulate(own[::-1])[-3::-1])

@@ -44,8 +44,20 @@ class Design(NamedTuple):
         """Whether the rows that count are no more than their triangular factor would have."""
         rows = len(self.X if self.order is None else self.order)
         if self.weights is not None:
-            rows = int(np.count_nonzero(self.weights if self.order is None else self.weights[self.order]))
+            rows = int(np.count_nonzero(self._weights_in_use()))
         return rows <= self.terms + 1
+
+    @property
+    def has_bands(self) -> bool:
+        """Whether some weights are too far apart for their rows to be factored together."""
+        if self.weights is None:
+            return False
+        weights = self._weights_in_use()
+        return bool(((weights > 0) & (weights < weights.max() / BAND**2)).any())
+
+    def _weights_in_use(self) -> Floats:
+        assert self.weights is not None
+        return self.weights if self.order is None else self.weights[self.order]
 
     def row_weights(self, rows: NDArray[np.intp]) -> Floats:
         return np.ones(rows.shape) if self.weights is None else self.weights[rows]
@@ -62,14 +74,11 @@ class Design(NamedTuple):
         """
         if self.is_wide:
             return self._weighted_rows()
-        heaviest = 1.0
-        if self.weights is not None:
-            weights = self.weights if self.order is None else self.weights[self.order]
-            heaviest = weights.max()
-            if ((weights > 0) & (weights < heaviest / BAND**2)).any():
-                rows = self._counted_rows()
-                parts = (rows[band] for band in bands(np.sqrt(self.weights[rows])))
-                return np.vstack([self._replace(order=part).condensed(threads) for part in parts])
+        if self.has_bands:
+            rows = self._counted_rows()
+            parts = (rows[band] for band in bands(np.sqrt(self.row_weights(rows))))
+            return np.vstack([self._replace(order=part).condensed(threads) for part in parts])
+        heaviest = 1.0 if self.weights is None else self._weights_in_use().max()
         factor = native.kernels.triangular_factor(self, threads)
         return np.column_stack([factor, np.full(len(factor), np.sqrt(heaviest))])
 

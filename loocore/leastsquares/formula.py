@@ -47,9 +47,7 @@ class Formula(NamedTuple):
             squares = _sums(energy, factors[:, :, None])[..., 0]
             axes = np.ones((1, 1, 1, 1))
         else:
-            squares, axes = np.linalg.eigh(
-                vectors[:, None] * factors[:, :, None] @ vectors[:, None].swapaxes(2, 3)
-            )
+            squares, axes = _eigh(vectors[:, None] * factors[:, :, None] @ vectors[:, None].swapaxes(2, 3))
         damped_y = factors[:, :, None] * self.coordinates.T
         weighted = axes @ (axes.swapaxes(2, 3) @ _sums(vectors, damped_y) / squares[..., None])
         residuals = weighted / self.roots[:, None]
@@ -62,6 +60,14 @@ class Formula(NamedTuple):
         size = np.minimum(np.abs(residuals), np.abs(self.y[:, None] - residuals)) + self.others[:, None, None]
         trusted = (np.isfinite(residuals) & (error <= _MAX_AMPLIFICATION * size)).all(axis=(2, 3))
         return residuals, trusted & (squares[..., 0] > 1e-140)  # or `reach` would underflow
+
+
+def _eigh(matrices: Floats) -> tuple[Floats, Floats]:
+    """If it does not converge, the values are 0. Those are not trusted, so the groups are refitted."""
+    try:
+        return np.linalg.eigh(matrices)
+    except np.linalg.LinAlgError:
+        return np.zeros(matrices.shape[:-1]), matrices
 
 
 def _sums(rows: Floats, columns: Floats) -> Floats:

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from loocore import native
 from loocore.folds import Folds
 from loocore.lazy import cached_property
-from loocore.leastsquares.blas import serial_algebra
+from loocore.leastsquares.blas import algebra
 from loocore.leastsquares.deletions import MAX_KEPT_FITS
 from loocore.leastsquares.design import Design, norms
 from loocore.leastsquares.routes import Validation
@@ -22,37 +22,37 @@ _FLAT = 1e6  # this far beyond the squared singular values, a penalty hardly cha
 class RidgePath:
     """Factors the data once. Like the kernels, it raises FloatingPointError on NaN or infinity."""
 
+    @algebra
     def __init__(self, design: Design, folds: Folds | None, loss: Loss, threads: int) -> None:
         self._design, self._loss, self._threads = design, loss, threads
         self._validation = Validation(design, folds, threads)
         self._weight = len(design.X) if design.weights is None else design.weights.sum()
-        self._refits_all = design.is_wide or (folds is not None and folds.count <= MAX_KEPT_FITS)
-        with serial_algebra():
-            self._spectrum = (
-                self._validation.every_deletion.whole if self._refits_all else self._validation.spectrum
-            )
+        few_folds = folds is not None and folds.count <= MAX_KEPT_FITS
+        self._refits_all = self._validation.deletes_every_group or few_folds
+        self._spectrum = (
+            self._validation.every_deletion.whole if self._refits_all else self._validation.spectrum
+        )
 
     def risks(self, alphas: ArrayLike) -> Floats:
         """The risk at each penalty, with a column for each response."""
         penalties = np.asarray(alphas, dtype=float).ravel()
         risks = np.empty((len(penalties), self._design.responses.shape[1]))
-        with serial_algebra():
-            for start in range(0, len(penalties), _BATCH):
-                risks[start : start + _BATCH] = self._batch(penalties[start : start + _BATCH])
+        for start in range(0, len(penalties), _BATCH):
+            risks[start : start + _BATCH] = self._batch(penalties[start : start + _BATCH])
         return risks
 
     @cached_property
+    @algebra
     def span(self) -> tuple[float, float]:
         """The penalties below and above which the risk is flat."""
         spectrum = self._spectrum
         if len(spectrum.values) == 0:
             return 1 / _FLAT, _FLAT
-        with serial_algebra():
-            least = min(fit.values.min(initial=np.inf) for fit in [spectrum, *self._deleted_spectra()])
-            # The best penalty falls with the noise, which is what the fit leaves of y.
-            unexplained = 1 - (norms(spectrum.projected) * spectrum.spread.scale) ** 2
-            depth = 1 / _FLAT if self._design.is_wide else unexplained.min() / len(self._design.X) / 100
-            ends = least**2 * np.clip(depth, 1e-16, 1 / _FLAT), spectrum.values.max() ** 2 * _FLAT
+        least = min(fit.values.min(initial=np.inf) for fit in [spectrum, *self._deleted_spectra()])
+        # The best penalty falls with the noise, which is what the fit leaves of y.
+        unexplained = 1 - (norms(spectrum.projected) * spectrum.spread.scale) ** 2
+        depth = 1 / _FLAT if self._design.is_wide else unexplained.min() / len(self._design.X) / 100
+        ends = least**2 * np.clip(depth, 1e-16, 1 / _FLAT), spectrum.values.max() ** 2 * _FLAT
         return float(np.clip(ends[0], 1e-300, 1e290)), float(np.clip(ends[1], 1e-290, 1e300))
 
     def _deleted_spectra(self) -> list[Spectrum]:
@@ -69,9 +69,14 @@ class RidgePath:
         return [Spectrum(core, self._design, self._threads)]
 
     def _batch(self, alphas: Floats) -> Floats:
-        validation, score = self._validation, self._loss.score
-        if isinstance(self._loss, FunctionLoss) or not (self._refits_all or validation.folds is None):
+        if isinstance(self._loss, FunctionLoss) or not (self._refits_all or self._validation.folds is None):
             return np.array([self._by_residuals(float(alpha)) for alpha in alphas])
+        return self._by_totals(alphas)
+
+    @algebra
+    def _by_totals(self, alphas: Floats) -> Floats:
+        validation, score = self._validation, self._loss.score
+        validation.require_no_underflow(alphas)
         if self._refits_all:
             return validation.every_deletion.losses(alphas, score) / self._weight
         totals, suspects = self._sweep(alphas)

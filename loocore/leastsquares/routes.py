@@ -5,22 +5,32 @@ import numpy as np
 from loocore import native
 from loocore.folds import Folds
 from loocore.lazy import cached_property
-from loocore.leastsquares.blas import serial_algebra
+from loocore.leastsquares.blas import algebra
 from loocore.leastsquares.deletions import Deletions
 from loocore.leastsquares.design import MAX_SIDE, Design, Spread, require_finite
 from loocore.leastsquares.spectrum import Spectrum
+from loocore.leastsquares.underflow import Magnitudes
 from loocore.losses import HeldOut
 from loocore.types import Floats
 
 
 def solve(design: Design, alpha: float, threads: int) -> Floats:
     """The ridge coefficients of each response on the design's terms."""
-    coefficients = None if design.is_wide else native.kernels.gram_coefficients(design, alpha, threads)
-    if coefficients is None:
-        with serial_algebra():
-            coefficients = Spectrum(design.condensed(threads), design, threads).coefficients(alpha)
+    solution = None if design.is_wide else native.kernels.gram_solution(design, alpha, threads)
+    if solution is None:
+        coefficients = _solve_by_spectrum(design, alpha, threads)
+    else:
+        coefficients = solution[design.terms :].copy()
     require_finite(coefficients)
     return coefficients
+
+
+@algebra
+def _solve_by_spectrum(design: Design, alpha: float, threads: int) -> Floats:
+    magnitudes = Magnitudes(design, threads)
+    if alpha == 0:
+        magnitudes.require_visible_columns(holds_out=False)
+    return Spectrum(design.condensed(threads), design, threads).coefficients(alpha)
 
 
 def hold_out(
@@ -40,16 +50,10 @@ def hold_out(
             predictions, residuals, leverage, suspects = swept
             held = HeldOut(predictions, residuals, leverage)
             if suspects:
-                with serial_algebra():
-                    Validation(Design.of(X, y, weights, intercept), None, threads).refit(
-                        held, suspects, alpha
-                    )
+                Validation(Design.of(X, y, weights, intercept), None, threads).refit(held, suspects, alpha)
             return held
     validation = Validation(Design.of(X, y, weights, intercept), folds, threads)
-    if folded := validation.by_gram(alpha):
-        return folded
-    with serial_algebra():
-        return validation.by_spectrum(alpha)
+    return validation.by_gram(alpha) or validation.by_spectrum(alpha)
 
 
 class Validation:
@@ -59,6 +63,20 @@ class Validation:
         self.design, self.folds, self.threads = design, folds, threads
         self.count = len(design.X) if folds is None else folds.count
         self._latest: tuple[list[int], Deletions] | None = None
+
+    @cached_property
+    def deletes_every_group(self) -> bool:
+        """Taking a fold out of a fit with widely different weights would lose the light rows in rounding."""
+        return self.design.is_wide or (self.folds is not None and self.design.has_bands)
+
+    @cached_property
+    def _magnitudes(self) -> Magnitudes:
+        return Magnitudes(self.design, self.threads)
+
+    def require_no_underflow(self, alphas: float | Floats) -> None:
+        magnitudes = self._magnitudes
+        if np.min(alphas) == 0:
+            magnitudes.require_visible_columns(holds_out=True, folds=self.folds)
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -86,8 +104,11 @@ class Validation:
             self._latest = chosen, Deletions(self.design, groups, self.threads)
         return self._latest[1]
 
+    @algebra
     def refit(self, held: HeldOut, suspects: list[int], alpha: float | Floats) -> None:
         if suspects:
+            self.require_no_underflow(alpha)
+            held.used_blas = True
             self._fill(self.deletions(suspects), held, alpha)
 
     def _fill(self, deletions: Deletions, held: HeldOut, alpha: float | Floats) -> None:
@@ -107,11 +128,14 @@ class Validation:
         penalties = np.r_[np.zeros(int(design.intercept)), np.ones(design.X.shape[1])]
         return None if self._downdate(held, None, total, penalties, alpha, Spread(*spread)) else held
 
+    @algebra
     def by_spectrum(self, alpha: float | Floats) -> HeldOut:
+        self.require_no_underflow(alpha)
         design = self.design
         held = design.new_outputs()
+        held.used_blas = True
         one_penalty_loo = self.folds is None and isinstance(alpha, float)
-        if design.is_wide:
+        if self.deletes_every_group:
             self._fill(self.every_deletion, held, alpha)
             held.leverage = self.every_deletion.leverage(float(alpha)) if one_penalty_loo else None
             return held

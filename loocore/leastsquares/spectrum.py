@@ -3,18 +3,32 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from loocore import native
-from loocore.leastsquares.blas import interruptible, jacobi_svd
+from loocore.leastsquares.blas import interruptible, jacobi_svd, solve_upper, svd
 from loocore.leastsquares.design import Design, Spread, norms, require_finite
+from loocore.leastsquares.pivoting import RANK_CUT, merge_heavy_rows, rank_of, sorted_qr
 from loocore.types import Floats
 
-RANK_CUT = 2.0**-42  # a column this close to the span of the others, relative to its norm, is dependent
 _GRADED = 100  # a ratio of column norms beyond which errors relative to the largest are too large
 _MAX_GRADING = 1e290  # beyond it, entries of the singular vectors underflow
 _JACOBI_SIZE = 64  # up to here the more accurate method costs little more
 _MAX_GRAM_CONDITION = 1e5
+
+
+class _Core(NamedTuple):
+    """The square system `matrix @ slope = y` that the rows reduce to, and its left singular vectors."""
+
+    matrix: Floats
+    y: Floats
+    left: Floats
+    uneven: bool  # whether the rows' weights differ widely
+
+    def project(self, responses: Floats) -> Floats:
+        """Onto `left`. With uneven weights, a product would leak a heavy row into the light coordinates."""
+        if self.uneven:
+            return np.asarray(np.linalg.solve(self.left, responses), float)
+        return self.left.T @ responses
 
 
 class _Parts(NamedTuple):
@@ -27,6 +41,7 @@ class _Parts(NamedTuple):
     projected: Floats  # left.T @ y
     null: Floats  # completes `left` to an orthogonal matrix
     noise: float  # in the entries of `null`
+    core: _Core | None = None
 
 
 class Spectrum:
@@ -35,6 +50,10 @@ class Spectrum:
     def __init__(self, rows: Floats, design: Design, threads: int) -> None:
         self.intercept, self.p = design.intercept, design.X.shape[1]
         rows, roots = rows[:, :-1], rows[:, -1]
+        self._turns = None
+        if len(roots) > 0 and _is_graded(roots):
+            require_finite(rows)
+            rows, self._turns = interruptible(rows.shape, merge_heavy_rows, rows, roots, design.terms)
         self.root_weight, self.means = np.inf, np.zeros(rows.shape[1] - self.intercept)
         if self.intercept:
             rows = self._centre(rows)
@@ -79,7 +98,7 @@ class Spectrum:
             vectors = np.insert(
                 vectors - np.outer(self._normal, along * self._gain), self._pivot, -along, axis=0
             )
-        return vectors, coordinates
+        return vectors if self._turns is None else self._turns @ vectors, coordinates
 
     def sharpen(self, vectors: Floats) -> tuple[Floats, Floats]:
         """Better coordinates for rows of leverage 1, and their errors in units of rounding.
@@ -94,7 +113,8 @@ class Spectrum:
         sizes = np.abs(slopes) * scales
         used = sizes > self.noise * sizes.max(axis=1, keepdims=True)
         errors = np.where(used, 1 / scales, 0) @ np.abs(right) * self.values
-        better = errors < 0.1
+        cut_only_noise = np.abs((slopes * ~used) @ right * self.values).max(axis=1, keepdims=True) < RANK_CUT
+        better = cut_only_noise & (errors < 0.1)
         return np.where(better, (slopes * used) @ right * self.values, vectors), np.where(better, errors, 1)
 
     def shrinks(self, alphas: Floats | float) -> Floats:
@@ -103,10 +123,15 @@ class Spectrum:
 
     def coefficients(self, alphas: Floats | float) -> Floats:
         """For each response, a row for each penalty, on the design's terms."""
-        values, count = self.values[:, None, None], np.size(alphas)
-        damped = np.hypot(values, np.sqrt(alphas))
-        shrunk = values / damped * self.projected[:, :, None] / damped
-        coefficients = self._on_terms(self._parts.mix @ shrunk.reshape(len(values), self.y.shape[1] * count))
+        mix, core, count = self._parts.mix, self._parts.core, np.size(alphas)
+        values, roots = self.values[:, None], np.tile(np.sqrt(alphas), self.y.shape[1])
+        damped = np.hypot(values, roots)
+        slopes = mix @ (values / damped * np.repeat(self.projected, count, axis=1) / damped)
+        if core is not None and core.uneven:
+            # A heavy row can mix a far row's tiny slope with the others. One refinement parts them again.
+            missed = core.project(np.repeat(core.y, count, axis=1) - core.matrix @ slopes)
+            slopes += mix @ (values / damped * missed / damped - (roots / damped) ** 2 * (mix.T @ slopes))
+        coefficients = self._on_terms(slopes)
         if self.intercept:
             coefficients[:, 0] += np.repeat(self.means[self.p :], count)
         return coefficients
@@ -132,7 +157,13 @@ def _wide_parts(X: Floats, y: Floats, threads: int) -> _Parts | None:
     gram, _ = native.kernels.gram_matrix(Design.of(X.T, None, None, False), threads)
     if not 1e-200 < gram.trace() < 1e200:
         return None
-    squares, left = interruptible(gram.shape, np.linalg.eigh, gram)
+    sizes = norms(y)
+    if (sizes[sizes > 0] < 1e-280 * gram.trace()).any():  # this route divides y by squared singular values
+        return None
+    try:
+        squares, left = interruptible(gram.shape, np.linalg.eigh, gram)
+    except np.linalg.LinAlgError:  # it did not converge
+        return None
     if not squares[0] * _MAX_GRAM_CONDITION > squares[-1]:
         return None
     values = np.sqrt(squares)
@@ -147,9 +178,9 @@ def _careful_parts(X: Floats, y: Floats, roots: Floats) -> _Parts:
     live = np.flatnonzero(scales > 1e-300)
     if len(live) == 0:
         return _Parts(X[:, :0], np.zeros(0), X.T[:, :0], np.eye(0), y[:0], np.eye(len(X)), 0.0)
-    Q, R, pivots = _sorted_qr(plain[:, live] / scales[live], "full")
-    diagonal = np.abs(R.diagonal())
-    rank = int(np.count_nonzero(np.minimum.accumulate(diagonal) > RANK_CUT))
+    Q, R, pivots = sorted_qr(plain[:, live] / scales[live], "full")
+    rank = rank_of(R)
+    noise = RANK_CUT / 8 / abs(R[rank - 1, rank - 1])
     live, square = live[pivots], R[:rank, :rank]
 
     # The slope of least norm lies in the rows' span. X = Q @ square[:, pivots] @ triangle.T @ basis.T.
@@ -160,33 +191,25 @@ def _careful_parts(X: Floats, y: Floats, roots: Floats) -> _Parts:
     else:
         links = _dependencies(square, R[:rank, rank:], _is_graded(scales[live]))
         spanning = np.vstack([np.eye(rank), links.T]) * scales[live, None]
-        basis[live], triangle, pivots = _sorted_qr(spanning, "economic")
+        basis[live], triangle, pivots = sorted_qr(spanning, "economic")
     if uneven:
         base = live[pivots]
-        Q, R, order = _sorted_qr(X[:, base] / scales[base], "full")
+        Q, R, order = sorted_qr(X[:, base] / scales[base], "full")
         square, pivots = R[:rank], np.argsort(order)
     core = square[:, pivots] @ triangle.T
-    left, values, mix = _svd(core, uneven or rank <= _JACOBI_SIZE or _is_graded(norms(core)))
-    projected = Q[:, :rank].T @ y
-    if uneven:  # rounding in `left` would leak a heavy row's response into the light coordinates
-        solve = scipy.linalg.solve_triangular
-        slope = solve(triangle, solve(square, projected)[pivots], trans="T", check_finite=False)
-        projected = values[:, None] * (mix.T @ slope)
-    else:
-        projected = left.T @ projected
-    noise = RANK_CUT / 8 / diagonal[rank - 1]
-    return _Parts(Q[:, :rank] @ left, values, basis, mix, projected, Q[:, rank:], noise)
+    graded = uneven or _is_graded(norms(core))
+    left, values, mix = _svd(core, graded or rank <= _JACOBI_SIZE)
+    system = _Core(core, Q[:, :rank].T @ y, left, uneven)
+    if graded:  # rounding leaves a trace of the large directions in the small ones, and X magnifies it
+        traces = system.project(core @ mix - left * values) / values[:, None]
+        mix = mix - mix @ np.where(values[:, None] > values, traces, 0)
+    return _Parts(
+        Q[:, :rank] @ left, values, basis, mix, system.project(system.y), Q[:, rank:], noise, system
+    )
 
 
 def _is_graded(scales: Floats) -> bool:
     return bool(scales.max() > _GRADED * scales.min())
-
-
-def _sorted_qr(matrix: Floats, mode: str) -> tuple[Floats, Floats, np.ndarray]:
-    """Pivoted QR with the largest rows first, which makes each row's error relative to its own size."""
-    order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
-    Q, R, pivots = scipy.linalg.qr(matrix[order], mode=mode, pivoting=True, check_finite=False)  # type: ignore[call-overload]
-    return Q[np.argsort(order)], R, pivots
 
 
 def _dependencies(square: Floats, dependent: Floats, graded: bool) -> Floats:
@@ -195,22 +218,23 @@ def _dependencies(square: Floats, dependent: Floats, graded: bool) -> Floats:
     Rounding links each dependent column to every other one, and undoing graded scales would magnify those
     links into real ones. So they are cut, wherever the rest still explain the column.
     """
-    links = scipy.linalg.solve_triangular(square, dependent, check_finite=False)
+    links = solve_upper(square, dependent)
     if not graded:
         return links
-    noise = RANK_CUT * norms(scipy.linalg.solve_triangular(square, np.eye(len(square))), axis=1)
+    noise = RANK_CUT * norms(solve_upper(square, np.eye(len(square))), axis=1)
     cut = np.where(np.abs(links) > noise[:, None], links, 0)
     for j in np.flatnonzero(norms(square @ (links - cut)) > RANK_CUT / 8):
         kept = np.flatnonzero(cut[:, j])
-        cut[kept, j] = np.linalg.lstsq(square[:, kept], dependent[:, j], rcond=0)[0]
+        Q, R = np.linalg.qr(square[:, kept])
+        cut[kept, j] = np.linalg.solve(R, Q.T @ dependent[:, j])
     return np.where(norms(square @ (links - cut)) < RANK_CUT, cut, links)
 
 
 def _svd(core: Floats, jacobi: bool) -> tuple[Floats, Floats, Floats]:
-    if not jacobi:
-        left, values, right = np.linalg.svd(core)
-        return left, values, right.T
     require_finite(core)
+    if not jacobi:
+        left, values, right = svd(core)
+        return left, values, right.T
     left, values, right = jacobi_svd(core)
     if not values.min() > values.max() / _MAX_GRADING:
         raise FloatingPointError

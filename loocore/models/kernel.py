@@ -13,7 +13,7 @@ from loocore.folds import Folds
 from loocore.inputs import Data, check_number
 from loocore.intervals.kernel import Density, LocalFit
 from loocore.intervals.terms import Effect
-from loocore.leastsquares.blas import serial_algebra
+from loocore.leastsquares.blas import algebra, svd
 from loocore.leastsquares.design import require_finite
 from loocore.losses import DENSITY_LOSSES, HeldOut, Loss
 from loocore.models.base import Fitted, Model
@@ -112,7 +112,9 @@ class KernelRegression(KernelModel):
     def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
         predictions, residuals, fingerprint = self._smooth(data, None, folds, threads)
         may_be_rotated = self.degree and data.X.shape[1] > 1
-        return HeldOut(predictions, residuals, fingerprint=None if may_be_rotated else fingerprint)
+        if may_be_rotated:
+            return HeldOut(predictions, residuals, used_blas=True)
+        return HeldOut(predictions, residuals, fingerprint=fingerprint)
 
     def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
         bandwidths = self._bandwidths(data.X.shape[1])
@@ -158,7 +160,7 @@ class FittedDensity(Fitted):
 
     def _predict(self, X: Floats, threads: int) -> Floats:
         values = self._log_density(X, threads)
-        with np.errstate(over="raise"):
+        with np.errstate(all="ignore", over="raise"):
             return np.exp(values, out=values)
 
 
@@ -190,6 +192,7 @@ def _snapshot(data: Data) -> Data:
     return Data(X, y, weights)
 
 
+@algebra
 def _principal_axes(
     data: Data, targets: Floats | None, bandwidths: Floats
 ) -> tuple[Floats, Floats | None, Floats]:
@@ -199,20 +202,19 @@ def _principal_axes(
     """
     unchanged = data.X, targets, bandwidths
     training = data.X if data.weights is None or data.weights.all() else data.X[data.weights > 0]
-    with np.errstate(over="raise", invalid="raise"), serial_algebra():
-        sample = training[:: max(len(training) // (16 * len(bandwidths)), 1)]
-        if _relative_spreads(sample - sample[0]).min() > 0.03:
-            return unchanged
-        scaled = (training - training[0]) / bandwidths
-        if np.abs(scaled).max() > 1e4:  # rotating would round away too much
-            return unchanged
-        rank = max(int((_relative_spreads(scaled) > 1e-13).sum()), 1)
-        axes = np.linalg.svd(scaled, full_matrices=False)[2][:rank] / bandwidths
+    sample = training[:: max(len(training) // (16 * len(bandwidths)), 1)]
+    if _relative_spreads(sample - sample[0]).min() > 0.03:
+        return unchanged
+    scaled = (training - training[0]) / bandwidths
+    if np.abs(scaled).max() > 1e4:  # rotating would round away too much
+        return unchanged
+    rank = max(int((_relative_spreads(scaled) > 1e-13).sum()), 1)
+    axes = svd(scaled)[2][:rank] / bandwidths
 
-        def rotate(rows: Floats) -> Floats:
-            return np.einsum("ij,kj", rows - training[0], axes)  # unlike BLAS, it keeps ties tied
+    def rotate(rows: Floats) -> Floats:
+        return np.einsum("ij,kj", rows - training[0], axes)  # unlike BLAS, it keeps ties tied
 
-        return rotate(data.X), None if targets is None else rotate(targets), np.ones(rank)
+    return rotate(data.X), None if targets is None else rotate(targets), np.ones(rank)
 
 
 def _relative_spreads(offsets: Floats) -> Floats:

@@ -117,11 +117,15 @@ class Ridge(Model):
         shape = np.asarray(data.y).shape
         names = ["predictions", "residuals"] + ["leverage"] * (folds is None)
         fields = {name: np.empty(shape, order="F") for name in names}
+        used_blas = False
         for alpha, columns, part in self._by_penalty(data):
             held = replace(self, alpha=alpha)._hold_out(part, folds, loss, threads)
+            used_blas |= held.used_blas
             for name, values in fields.items():
                 values.reshape(shape[0], -1)[:, columns] = getattr(held, name).reshape(shape[0], -1)
-        return HeldOut(fields["predictions"], fields["residuals"], fields.get("leverage"))
+        return HeldOut(
+            fields["predictions"], fields["residuals"], fields.get("leverage"), used_blas=used_blas
+        )
 
     def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
         if isinstance(self.alpha, float):

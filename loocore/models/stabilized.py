@@ -14,6 +14,7 @@ from loocore.losses import HeldOut, Loss
 from loocore.models.base import Model
 from loocore.models.linear import LinearFit
 from loocore.models.mean import Mean
+from loocore.quiet import quietly
 from loocore.types import Floats
 
 
@@ -36,6 +37,7 @@ class StabilizedOLS(Model):
         assert data.y is not None
         return np.clip(data.y, -self.clip, self.clip)
 
+    @quietly
     def _fit(self, data: Data, threads: int) -> LinearFit:
         X, weights, clipped = data.X, data.weights, self._clipped(data)
         weight = len(X) if weights is None else float(weights.sum())
@@ -49,11 +51,16 @@ class StabilizedOLS(Model):
         return LinearFit(Design.of(X, data.y, weights, True), coefficients)
 
     def _hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
-        X, weights = data.X, data.weights
-        if folds is None and weights is None and X.shape[1] < min(len(X) - 2, MAX_SIDE):
+        X = data.X
+        if folds is None and data.weights is None and X.shape[1] < min(len(X) - 2, MAX_SIDE):
             swept = native.kernels.stabilized_gram_loo(X, data.y, self.clip, self.stabilizer, threads)
             if swept is not None:
                 return HeldOut(*swept)
+        return self._hold_out_in_parts(data, folds, threads)
+
+    @quietly
+    def _hold_out_in_parts(self, data: Data, folds: Folds | None, threads: int) -> HeldOut:
+        X, weights = data.X, data.weights
         clipped, alpha = self._clipped(data), self.stabilizer * _training_weight(data, folds)
         mean, clipped_mean, ridge = (
             leastsquares.hold_out(columns, y, weights, True, penalty, folds, threads)
@@ -67,6 +74,7 @@ class StabilizedOLS(Model):
         return HeldOut(
             mean.predictions + np.subtract(ridge.predictions, clipped_mean.predictions),  # type: ignore[arg-type]
             mean.residuals + np.subtract(ridge.residuals, clipped_mean.residuals),  # type: ignore[arg-type]
+            used_blas=mean.used_blas or clipped_mean.used_blas or ridge.used_blas,
         )
 
     def _effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:

@@ -21,7 +21,12 @@ def group_rows(labels: NDArray[np.int32], count: int) -> tuple[NDArray[np.intp],
 # values must be found another way. None stands for a Gram matrix that cannot be trusted.
 def design_shift(X: Floats, y: Floats | None, weights: Floats | None, intercept: bool) -> Floats: ...
 def gram_matrix(design: object, threads: int) -> tuple[Floats, tuple[Floats, Floats, float] | None]: ...
-def gram_coefficients(design: object, alpha: float, threads: int) -> Floats | None: ...
+def gram_solution(design: object, alpha: float, threads: int) -> Floats | None:
+    """The rows of the inverse Cholesky factor, then each response's coefficients."""
+
+def column_magnitudes(design: object, threads: int) -> Floats:
+    """The least nonzero and the greatest magnitude in each column of X and y, in rows that have weight."""
+
 def triangular_factor(design: object, threads: int) -> Floats: ...
 def gram_loo(
     X: Floats, y: Floats | None, weights: Floats | None, intercept: bool, alpha: float, threads: int

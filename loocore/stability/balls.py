@@ -8,10 +8,10 @@ import math
 from abc import abstractmethod
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from loocore.inputs import as_data, check_number
+from loocore.lazy import scipy
 from loocore.leastsquares.design import norms
 from loocore.stability.sources import Hypotheses, Rows, training_rows
 from loocore.types import Floats, Seed

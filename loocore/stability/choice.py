@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from loocore.crossval import loo, standard_error
 from loocore.folds import as_folds
 from loocore.inputs import check_count, check_level, check_number
+from loocore.lazy import scipy
 from loocore.losses import LossLike
 from loocore.models.base import Model
 from loocore.progress import Progress

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from loocore.inputs import check_count, check_level
+from loocore.lazy import load
 from loocore.progress import Progress
 from loocore.stability.arguments import check_grid
 from loocore.stability.bounds import convoluted_bound, one_round_bound
@@ -78,9 +79,7 @@ class FoldStudy(Finding):
 
     def plot(self) -> Any:
         """A matplotlib figure of error, stability and bound against K."""
-        from loocore.plots.folds import plot_fold_study
-
-        return plot_fold_study(self)
+        return load("loocore.plots.folds").plot_fold_study(self)
 
     def __repr__(self) -> str:
         summary = self.summary

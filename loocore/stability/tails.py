@@ -9,10 +9,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from loocore.inputs import check_count, check_level, check_number
+from loocore.lazy import scipy
 from loocore.leastsquares.design import norms
 from loocore.stability.arguments import finite_array
 from loocore.types import Floats

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from loocore import native
@@ -16,7 +15,7 @@ from loocore.crossval import loo
 from loocore.extras import require
 from loocore.inputs import check_count, check_level, check_number
 from loocore.laws import Sample
-from loocore.lazy import cached_property
+from loocore.lazy import cached_property, load, scipy
 from loocore.progress import Progress
 from loocore.studies import checkpoint, storage
 from loocore.studies.experiment import Experiment
@@ -188,9 +187,7 @@ class Study:
 
     def plot(self, epsilon: float = EPSILON, level: float = 0.95, *, bounds: bool = False) -> Any:
         """A matplotlib figure of H and P(|H| > epsilon) against n. `bounds` adds a panel of radii."""
-        from loocore.plots.study import plot_study
-
-        return plot_study(self, epsilon, level, bounds)
+        return load("loocore.plots.study").plot_study(self, epsilon, level, bounds)
 
     def to_frame(self) -> Any:
         """A pandas frame of `estimate`, `risk` and `error`, indexed by `n` and `replication`."""

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import scipy
 
-from loocore.leastsquares.blas import serial_algebra
+from loocore.lazy import scipy
 from loocore.progress import Progress
 from loocore.tuning.autocorrelation import PairTotals
 from loocore.tuning.curve import COSTLY_ROWS, STEP, Curve, Search, column_names, refine, require_variation
@@ -17,6 +16,7 @@ from loocore.types import Floats
 _FEW_ROWS = 500  # up to this, single rows make ridges in a regression's criterion
 _MANY_ROWS = 2000  # beyond this the criterion is smooth, and each value costly: scan it more thinly
 _IRRELEVANT = 1e4  # times its range, a bandwidth leaves a column out of the fit
+_NUDGE = 1e-6  # the step of a finite difference
 
 Criterion = Callable[[float | tuple[float, ...]], float]
 
@@ -91,8 +91,7 @@ def _tune_columns(risk_at: Criterion, columns: list[Scales], density: bool, rows
     most = ranges * (2 if density else _IRRELEVANT)
     known: dict[tuple[float, ...], float] = {}
 
-    # The optimisers call BLAS, whose idle threads would otherwise spin against ours.
-    with Progress("bandwidths") as progress, serial_algebra():
+    with Progress("bandwidths") as progress:
 
         def evaluate(bandwidths: Floats) -> float:
             point = tuple(np.clip(bandwidths, least, most).tolist())
@@ -159,18 +158,21 @@ def _descend(
     evaluate: Callable[[Floats], float], start: Floats, unit: Floats, least: Floats, most: Floats
 ) -> Floats:
     """Quasi-Newton steps in 1 / bandwidth, in which leaving a column out is a near point, not a far one."""
-    level = evaluate(start)
+    low, high, level = unit / most, unit / least, evaluate(start)
     swing = abs(evaluate(start * 1.5) + evaluate(start / 1.5) - 2 * level) or 1.0
 
     def objective(u: Floats) -> float:
-        return min((evaluate(unit / u) - level) / swing, 1e100)
+        return min((evaluate(unit / np.maximum(u, low)) - level) / swing, 1e100)
 
-    options: Any = {"eps": 1e-6, "ftol": 1e-9, "gtol": 1e-5, "maxiter": 200}
+    def gradient(u: Floats) -> Floats:
+        return scipy.optimize.approx_fprime(u, objective, np.where(u + _NUDGE > high, -_NUDGE, _NUDGE))
+
+    # L-BFGS-B would wake BLAS's threads, which then spin against ours. The limits are constraints, because
+    # SLSQP warns when it rounds past a bound.
+    signs = np.vstack([np.eye(len(unit)), -np.eye(len(unit))])
+    limits: Any = {"type": "ineq", "fun": lambda u: np.r_[u - low, high - u], "jac": lambda u: signs}
+    options: Any = {"ftol": 1e-7, "maxiter": 200}
     found = scipy.optimize.minimize(
-        objective,
-        unit / start,
-        method="L-BFGS-B",
-        bounds=scipy.optimize.Bounds(unit / most, unit / least),
-        options=options,
+        objective, unit / start, method="SLSQP", jac=gradient, constraints=limits, options=options
     )
-    return np.clip(unit / found.x, least, most) if found.fun < 0 else start
+    return np.clip(unit / np.maximum(found.x, low), least, most) if found.fun < 0 else start

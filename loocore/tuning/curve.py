@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
 
 from loocore.folds import Folds
 from loocore.inputs import Data
+from loocore.lazy import scipy
 from loocore.losses import Loss
 from loocore.types import Floats
 

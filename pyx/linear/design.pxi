@@ -243,3 +243,48 @@ cdef void weigh(const Design* design, const Tile* tile, double* values, Py_ssize
 cdef inline bint stopped(const Team* team, const Design* design, Py_ssize_t start) noexcept nogil:
     """Whether to stop before this tile. Narrow tiles are too quick to read the clock for each."""
     return poll(team) if design.width > 32 or (start // TILE_ROWS) & 255 == 255 else failed(team)
+
+
+cdef struct MagnitudeJob:
+    const Team* team
+    const Design* design
+    double* extremes  # for each chunk and column: the least nonzero magnitude and the greatest
+    Py_ssize_t chunk
+
+
+cdef void magnitude_chunk(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    cdef MagnitudeJob* job = <MagnitudeJob*>context
+    cdef const Design* design = job.design
+    cdef Team solo = alone(job.team)
+    cdef Tile tile = new_tile(&solo, design)
+    cdef Py_ssize_t start, i, j, stop = min(design.rows, (index + 1) * job.chunk)
+    cdef double* extremes = job.extremes + 2 * index * design.width
+    cdef vec least, most, size
+    for start from index * job.chunk <= start < stop by TILE_ROWS:
+        if stopped(&solo, design, start):
+            break
+        pack(design, &tile, start, stop)
+        for j in range(design.width):
+            least, most = splat(extremes[2 * j]), splat(extremes[2 * j + 1])
+            for i from 0 <= i < tile.padded by LANES:
+                size = keep(less(splat(0.0), load(tile.weights + i)), vabs(load(tile.values + j * PITCH + i)))
+                least, most = vmin(least, where(less(splat(0.0), size), size, least)), vmax(most, size)
+            extremes[2 * j], extremes[2 * j + 1] = min_lanes(least), max_lanes(most)
+    release(&solo, NULL)
+
+
+def column_magnitudes(source, int threads):
+    cdef Design design = as_design(source)
+    cdef Py_ssize_t chunk = chunk_rows(&design), chunks = ceil_div(design.rows, chunk)
+    extremes, no_shift = np.zeros((chunks, design.width, 2)), np.zeros(design.width)
+    extremes[:, :, 0] = np.inf
+    design.shift = <double*>address(no_shift)
+    cdef MagnitudeJob job = MagnitudeJob(NULL, &design, <double*>address(extremes), chunk)
+    cdef Call call
+    cdef Team team = begin(&call, threads)
+    job.team = &team
+    with nogil:
+        run(&team, magnitude_chunk, &job, chunks, 0.5 * design.rows * design.width)
+    end(&team)
+    columns = extremes[:, design.intercept :]
+    return np.array([columns[:, :, 0].min(axis=0), columns[:, :, 1].max(axis=0)])

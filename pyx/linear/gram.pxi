@@ -1,10 +1,12 @@
 # Least squares by the Gram matrix, and whether to trust it.
 #
 # A Gram matrix here has a row for each column of the design and a column for each term: X'X in the lower
-# triangle, then Y'X. After its padded rows come the responses' sums of squares.
+# triangle, then Y'X. After its padded rows come the responses' sums of squares. With weights, the terms'
+# unweighted sums of squares and the total weight follow.
 
 cdef extern from *:
     const double MAX_INFLATION "1e3"  # of a term's variance; rounding errors grow by about as much
+    const double MAX_REMOTENESS "1e12"  # of the rows: their summed squared distances in standard deviations
 
 cdef struct GramJob:
     const Team* team
@@ -14,7 +16,7 @@ cdef struct GramJob:
 
 
 cdef inline Py_ssize_t gram_size(Py_ssize_t terms, Py_ssize_t width) noexcept nogil:
-    return round_up(round_up(width, 4) * round_up(terms, 4) + width - terms, 8)
+    return round_up(round_up(width, 4) * round_up(terms, 4) + width + 1, 8)
 
 
 cdef inline Matrix gram_at(double* data, Py_ssize_t terms, Py_ssize_t width) noexcept nogil:
@@ -23,6 +25,33 @@ cdef inline Matrix gram_at(double* data, Py_ssize_t terms, Py_ssize_t width) noe
 
 cdef inline double* response_squares(const Matrix* gram) noexcept nogil:
     return entry(gram, round_up(gram.rows, 4), 0)
+
+
+cdef inline double* plain_squares(const Matrix* gram) noexcept nogil:
+    return response_squares(gram) + gram.rows - gram.columns
+
+
+cdef void add_plain_squares(const Tile* tile, Py_ssize_t terms, double* sums) noexcept nogil:
+    """Of the rows that have weight."""
+    cdef Py_ssize_t i, j
+    cdef vec total, v
+    for j in range(terms):
+        total = splat(0.0)
+        for i from 0 <= i < tile.padded by LANES:
+            v = keep(less(splat(0.0), load(tile.weights + i)), load(tile.values + j * PITCH + i))
+            total += v * v
+        sums[j] += sum_lanes(total)
+    sums[terms] += sum_scores(tile.weights, NULL, tile.padded, PLAIN)
+
+
+cdef bint has_remote_rows(const Matrix* gram) noexcept nogil:
+    """Whether light rows lie so far out that they would magnify the heavy rows' rounding in the slope."""
+    cdef const double* squares = plain_squares(gram)
+    cdef Py_ssize_t j
+    for j in range(gram.columns):
+        if squares[j] * squares[gram.columns] > MAX_REMOTENESS * entry(gram, j, j)[0]:
+            return True
+    return False
 
 
 cdef void gram_chunk(void* context, Py_ssize_t index, int thread) noexcept nogil:
@@ -40,6 +69,8 @@ cdef void gram_chunk(void* context, Py_ssize_t index, int thread) noexcept nogil
         if stopped(&solo, design, start):
             break
         pack(design, &tile, start, stop)
+        if design.weights.data != NULL:
+            add_plain_squares(&tile, design.terms, plain_squares(&gram))
         weigh(design, &tile, tile.values, design.width)
         add_cross_products(&tile, tile.values, gram)
         for j in range(design.Y.columns):
@@ -142,7 +173,7 @@ cdef bint fit_gram(Team* team, const Design* design, double alpha, Fit* fit) noe
     fit.spread = Spread(sizes + terms, sizes + terms + responses, 0)
     fit.factor, fit.triangular = gram, True
     fit.solution = dense(sizes + terms + 2 * responses, design.width, terms)
-    if failed(team) or not find_spread(&gram, design.intercept, &fit.spread):
+    if failed(team) or has_remote_rows(&gram) or not find_spread(&gram, design.intercept, &fit.spread):
         return False
     for j in range(terms):
         if j >= design.intercept:
@@ -171,15 +202,16 @@ def gram_matrix(source, int threads):
         gram = gram_of(&team, &design)
         if not failed(&team):
             copy_lower(gram, target)
-            trusted = find_spread(&gram, design.intercept, &spread)
+            trusted = not has_remote_rows(&gram) and find_spread(&gram, design.intercept, &spread)
     end(&team)
     return lower, (centre, scale, spread.share) if trusted else None
 
 
-def gram_coefficients(source, double alpha, int threads):
+def gram_solution(source, double alpha, int threads):
+    """The rows of 1 / L, then each response's coefficients."""
     cdef Design design = as_design(source)
-    coefficients = np.empty((design.Y.columns, design.terms))
-    cdef Matrix out = view(coefficients)
+    solution = np.empty((design.width, design.terms))
+    cdef Matrix out = view(solution)
     cdef Fit fit
     cdef bint trusted
     cdef Call call
@@ -187,6 +219,6 @@ def gram_coefficients(source, double alpha, int threads):
     with nogil:
         trusted = fit_gram(&team, &design, alpha, &fit)
         if trusted:
-            memcpy(out.data, entry(&fit.solution, design.terms, 0), out.rows * out.columns * sizeof(double))
+            memcpy(out.data, fit.solution.data, out.rows * out.columns * sizeof(double))
     end(&team)
-    return coefficients if trusted else None
+    return solution if trusted else None

@@ -1,18 +1,24 @@
 import _thread
+import ctypes
 import signal
 import subprocess
 import sys
 import threading
+from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import scipy
+from linear_differential import fault
 from linear_oracle import assert_matches, exact_fit, qr_fit, refits
 from linear_samples import SAMPLES, blocks, indicators, refitted, with_row
 from scipy.special import ndtri
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
-from loocore import OLS, Ridge, kfold, loo
+from loocore import OLS, Ridge, kfold, loo, select
 from loocore.folds import as_folds
+from loocore.leastsquares import blas
 from loocore.losses import RESPONSE_LOSSES, as_loss
 
 X6 = np.array([(0, 1), (1, 0), (2, 3), (3, 1), (4, 5), (6, 2)])
@@ -198,13 +204,104 @@ def test_many_singleton_categories_need_no_refit_each(rng, monkeypatch, scale):
     assert_matches(result, refits(X / np.r_[scale, np.ones(81)], y, only=[0, 79, 80], fit=qr_fit))
 
 
-def test_blas_threads_change_nothing_and_are_restored(rng):
-    X, y = rng.normal(size=(150, 300)) * np.logspace(0, 4, 300), rng.normal(size=150)
-    expected = loo(OLS(), X, y).residuals
-    with threadpool_limits(2, "blas"):
-        before = threadpool_info()
-        assert np.array_equal(loo(OLS(), X, y).residuals, expected)
-        assert threadpool_info() == before
+# Far rows beside heavy ones, penalties on collinear columns with uneven weights, heavy twins, small units
+# on wide data, and huge responses in light rows.
+HARD_SEEDS = [
+    358,
+    2062,
+    5693,
+    6451,
+    34119,
+    410,
+    497,
+    5334,
+    24590,
+    2683,
+    4530,
+    5030,
+    6229,
+    6415,
+    284,
+    587,
+    36160,
+]
+
+
+@pytest.mark.parametrize("seed", [*range(100), *HARD_SEEDS])
+def test_random_hard_problems(seed):
+    assert fault(seed) is None
+
+
+@pytest.mark.parametrize(
+    ("x_unit", "y_unit", "weight", "cause"),
+    [
+        (1e200, 1e-120, 1, "the slope"),
+        (1, 1e-315, 1, "y, or y times its weight,"),
+        (1, 1e-280, 1e-90, "y, or y times its weight,"),
+        (1e-305, 1e-20, 1, "column 0 of X"),
+        (1e-280, 1, 1e-90, "column 0 of X"),
+    ],
+)
+@pytest.mark.parametrize("name", ["ordinary", "wide"])
+def test_underflow_is_refused(instruction_set, name, x_unit, y_unit, weight, cause):
+    X, y, _ = SAMPLES[name]()
+    data = {"X": (X - X[0]) * x_unit, "y": y * y_unit, "weights": np.full(len(y), weight)}
+    for call in (
+        OLS().fit,
+        partial(loo, OLS()),
+        partial(kfold, OLS(), folds=3),
+        partial(select, Ridge(), grid=[0, 1]),
+    ):
+        with pytest.raises(ValueError, match=f"{cause} underflows float64"):
+            call(**data)
+
+
+def test_tiny_entries_are_refused_only_where_they_matter(instruction_set):
+    X, y, _ = SAMPLES["dummy_trap"]()
+    tails = np.full(len(y), 1e-310) * np.arange(len(y))
+    y = with_row(y, 4, 1e-320)
+    for model, rows in [(Ridge(0), [1, 2]), (Ridge(2), [1]), (Ridge(2), [])]:
+        wider = np.c_[X, with_row(tails, rows, 1)]
+        assert_matches(loo(model, wider, y), refits(wider, y, alpha=model.alpha))
+    with pytest.raises(ValueError, match="column 3 of X underflows"):  # once row 1 is left out
+        loo(OLS(), np.c_[X[:, :3], with_row(tails, 1, 1)], y)
+
+
+def test_small_weights_do_not_make_the_risk_underflow():
+    X, y, _ = SAMPLES["ordinary"]()
+    data = {"X": X, "y": y * 1e-120, "weights": np.full(len(y), 1e-99)}
+    assert loo(OLS(), **data).risk / 1e-240 == pytest.approx(loo(OLS(), X, y).risk, rel=1e-12)
+    with pytest.raises(ValueError, match="squared errors underflow"):
+        select(Ridge(), **data)
+
+
+@pytest.mark.parametrize(
+    ("routine", "shape", "fold_size"), [("svd", (72, 66), 1), ("eigh", (12, 20), 1), ("eigh", (12, 20), 2)]
+)
+def test_a_factorisation_that_fails_gets_a_second_try(rng, monkeypatch, routine, shape, fold_size):
+    X, y, labels = rng.normal(size=shape), rng.normal(size=shape[0]), blocks(shape[0], fold_size)
+    X[:, 0] = X[:, 1] if routine == "svd" else X[:, 0]
+    expected = refits(X, y, labels=labels, fit=qr_fit)
+    failing = Mock(side_effect=np.linalg.LinAlgError("did not converge"))
+    monkeypatch.setattr(np.linalg, routine, failing)
+    assert_matches(kfold(OLS(), X, y, folds=labels), expected)
+    assert failing.called
+
+
+def test_a_lapack_with_64_bit_integers(rng, monkeypatch):
+    """NumPy's wheels have one, which stands in for SciPy's."""
+    libraries = [ctypes.CDLL(found["filepath"]) for found in threadpool_info()]
+    routines = [library.scipy_dgejsv_64_ for library in libraries if hasattr(library, "scipy_dgejsv_64_")]
+    if not routines:
+        pytest.skip("no such LAPACK is loaded")
+    routines[0].argtypes = [ctypes.c_void_p] * 19
+    config = {"Build Dependencies": {"blas": {"cython blas ilp64": True}}}
+    monkeypatch.setattr(scipy, "show_config", lambda mode: config)
+    monkeypatch.setattr(blas, "_lapack_integer", blas._lapack_integer.__wrapped__)
+    monkeypatch.setattr(blas, "_dgejsv", lambda: routines[0])
+    square = rng.normal(size=(40, 40))
+    left, values, right = blas.jacobi_svd(square)
+    assert left * values @ right.T == pytest.approx(square, abs=1e-13)
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import scipy
 
 from loocore.bounds import quadrature, sharp
 from loocore.bounds.arguments import NoBoundError, real
@@ -15,6 +14,7 @@ from loocore.bounds.stability import Stability
 from loocore.bounds.tails import SubGamma
 from loocore.bounds.theorems import stability_bound
 from loocore.laws import Law, Normal, SineOfUniform, Uniform
+from loocore.lazy import scipy
 from loocore.models import KernelDensity
 from loocore.types import Floats
 

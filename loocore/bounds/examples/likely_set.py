@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-import scipy
 
 from loocore.bounds.restricted import Restricted
 from loocore.bounds.search import minimise, pick
 from loocore.bounds.tails import Tail
+from loocore.lazy import scipy
 from loocore.types import Floats
 
 MOVES = np.array(list(product((0, -1, 1), repeat=4))).T
