@@ -9,6 +9,7 @@ cdef extern from "system.h" nogil:
     int omp_get_num_procs()
     int survive_fork()
     double seconds_now()
+    double seconds_worked()  # by this thread
     Py_ssize_t count_up(Py_ssize_t* counter, Py_ssize_t amount)  # atomic; returns the old value
     int count_bits(unsigned int word)
     void prefetch(const void* address)
@@ -40,7 +41,15 @@ cdef struct Team:
 
 ctypedef void (*Task)(void* context, Py_ssize_t index, int thread) noexcept nogil
 
+cdef struct Round:  # the tasks of one `run`
+    const Team* team
+    Task task
+    void* context
+    Py_ssize_t count, next
+    Py_ssize_t worked  # nanoseconds, by all threads
+
 cdef enum:
+    LONG_WORK = 50_000_000  # nanoseconds; so much repays even a thread that has to wait for a CPU
     WORK_PER_THREAD = 60_000  # nanoseconds; less does not repay waking a thread on a busy machine
 
 
@@ -115,6 +124,35 @@ cdef bint poll(const Team* team) noexcept nogil:
     return failed(team)
 
 
+# On a busy machine a round ends only when its last thread is given a CPU, which can take far longer than the
+# work. So the time that threads save or lose is booked, and after a net loss rounds run on one thread for a while.
+# Callers on several threads may race for these two; that costs at most some time.
+cdef double credit = 0.002, resting_until = 0
+
+
+cdef void book_round(double saved) noexcept nogil:
+    global credit, resting_until
+    credit = min(credit + saved, 0.01)
+    if credit < 0:
+        credit, resting_until = 0.001, seconds_now() + min(-30 * saved, 0.5)
+
+
+cdef void take_tasks(Round* round, int thread) noexcept nogil:
+    cdef double start = seconds_worked()
+    cdef Py_ssize_t index = count_up(&round.next, 1)
+    while index < round.count and not poll(round.team):
+        round.task(round.context, index, thread)
+        index = count_up(&round.next, 1)
+    count_up(&round.worked, <Py_ssize_t>(1e9 * (seconds_worked() - start)))
+
+
+cdef void share_tasks(Round* round, int threads) noexcept nogil:
+    cdef double start = seconds_now()
+    with parallel(num_threads=threads):
+        take_tasks(round, threadid())
+    book_round(1e-9 * round.worked - (seconds_now() - start))
+
+
 cdef void run(const Team* team, Task task, void* context, Py_ssize_t count, double work) noexcept nogil:
     """Run tasks 0 to count - 1, which together take about `work` nanoseconds. After a fault it runs none.
 
@@ -122,15 +160,16 @@ cdef void run(const Team* team, Task task, void* context, Py_ssize_t count, doub
     """
     cdef int threads = <int>min(<double>team.threads, <double>count, work / <double>WORK_PER_THREAD)
     cdef Py_ssize_t index
-    if threads > 1 and not threads_lost:
-        for index in prange(count, num_threads=threads, schedule="dynamic"):
-            if not poll(team):
-                task(context, index, threadid())
-    else:
-        for index in range(count):
-            if failed(team) or (work > <double>WORK_PER_THREAD and poll(team)):
-                return
-            task(context, index, 0)
+    cdef Round round
+    for index in range(count):
+        if failed(team) or (work > <double>WORK_PER_THREAD and poll(team)):
+            return
+        if threads > 1 and not threads_lost and (work > <double>LONG_WORK or seconds_now() > resting_until):
+            round.team, round.task, round.context = team, task, context
+            round.count, round.next, round.worked = count, index, 0
+            share_tasks(&round, threads)
+            return
+        task(context, index, 0)
 
 
 cdef void* allocate(Team* team, size_t size) noexcept nogil:
