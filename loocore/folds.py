@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loocore import native
-from loocore.inputs import Data, common_index, is_missing, require_unmasked
+from loocore.inputs import Data, common_index, is_missing, require_collected, require_unmasked, row_index
 from loocore.lazy import cached_property
 from loocore.types import Seed
 
@@ -34,16 +34,23 @@ def as_folds(folds: Any, data: Data, rng: Seed) -> Folds | None:
     rows = len(data.X)
     if isinstance(folds, numbers.Integral):
         result = _random_folds(int(folds), rows, rng)
-    elif hasattr(folds, "split") and not isinstance(folds, str | type):
+    elif _is_splitter(folds):
         result = _split_folds(folds, data)
     else:
-        common_index(X=data.index, folds=getattr(folds, "index", None))
+        common_index(X=data.index, folds=row_index(folds))
         result = _labelled_folds(folds, rows)
     if result.count < 2:
         raise ValueError("folds puts every row in one fold, which leaves nothing to fit on")
     if data.weights is not None and np.count_nonzero(np.bincount(result.labels, data.weights)) < 2:
         raise ValueError("one fold holds all rows of positive weight, which leaves nothing to fit on")
     return None if result.count == rows else result
+
+
+def _is_splitter(folds: Any) -> bool:
+    """Text, tensors and a series with the label "split" have that attribute too."""
+    if isinstance(folds, str | bytes | type) or hasattr(folds, "__array__"):
+        return False
+    return hasattr(folds, "split")
 
 
 def _random_folds(count: int, rows: int, rng: Seed) -> Folds:
@@ -56,6 +63,7 @@ def _random_folds(count: int, rows: int, rng: Seed) -> Folds:
 
 
 def _labelled_folds(given: Any, rows: int) -> Folds:
+    require_collected(given, "folds")
     require_unmasked(given, "folds")
     try:
         labels = np.asarray(given)
@@ -73,8 +81,9 @@ def _labelled_folds(given: Any, rows: int) -> Folds:
         present = np.bincount(small) > 0
         renumbered = small if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[small]
         return Folds(renumbered, int(present.sum()))
-    if labels.dtype.kind == "O" or (labels.dtype.kind in "US" and isinstance(given, list | tuple)):
-        # From the caller's own list, since NumPy turns NaN among strings into "nan".
+    if labels.dtype.kind == "O" or (labels.dtype.kind in "USf" and isinstance(given, list | tuple)):
+        # From the caller's own list, since NumPy turns NaN among strings into "nan", and can round
+        # distinct large integers to one float.
         return _object_folds(labels.tolist() if labels.dtype.kind == "O" else given)
     if (missing := labels != labels).any():
         raise ValueError(f"folds has a missing label in row {np.argmax(missing)}")

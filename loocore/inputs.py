@@ -1,4 +1,8 @@
-"""Turn what the caller gives into float64 arrays, or say what is wrong with it."""
+"""Turn what the caller gives into float64 arrays, or say what is wrong with it.
+
+An input's kind is told from its class. pandas, xarray and record arrays make each label an attribute of the
+instance, so a column named "toarray" or "index" would fool a test of the instance.
+"""
 
 import math
 import numbers
@@ -64,9 +68,8 @@ def as_data(X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_ro
     if weights is not None:
         data.weights = _check_weights(_same_length(as_floats(weights, "weights"), "weights", n), min_rows)
     if type(X) is not np.ndarray or type(y) not in _UNLABELLED or type(weights) not in _UNLABELLED:
-        given = {"X": X, "y": y, "weights": weights}
-        data.index = common_index(**{name: getattr(v, "index", None) for name, v in given.items()})
-        data.columns = getattr(X, "columns", None)
+        data.index = common_index(X=row_index(X), y=row_index(y), weights=row_index(weights))
+        data.columns = column_names(X)
     return data
 
 
@@ -78,10 +81,15 @@ def as_matrix(values: ArrayLike, name: str) -> Floats:
 def as_floats(values: Any, name: str) -> Floats:
     """An aligned float64 array of one or two dimensions, which is `values` itself where possible."""
     if type(values) is not np.ndarray or values.dtype is not _FLOAT64 or not values.flags.aligned:
-        values = np.require(_convert(values, name), np.float64, ["A", "E"])
+        values = as_numbers(values, name)
     if values.ndim != 1 and (values.ndim != 2 or values.shape[1] == 0):
         raise ValueError(f"{name} must be 1-D, or 2-D with at least one column; its shape is {values.shape}")
     return values
+
+
+def as_numbers(values: Any, name: str) -> Floats:
+    """An aligned float64 array of any shape."""
+    return np.require(_convert(values, name), np.float64, ["A", "E"])
 
 
 def require_finite(values: Floats, name: str, columns: Any = None) -> None:
@@ -137,16 +145,37 @@ def is_missing(value: Any) -> bool:
 
 
 def require_unmasked(values: Any, name: str) -> None:
-    if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+    """`np.asarray` drops the mask of an array, and those of the rows in a list."""
+    if _is_masked(values):
         raise ValueError(f"{name} has a masked value in row {np.argwhere(np.atleast_1d(values.mask))[0, 0]}")
+    if isinstance(values, list | tuple) and any(hasattr(kind, "mask") for kind in set(map(type, values))):
+        for row, value in enumerate(values):
+            if _is_masked(value):
+                raise ValueError(f"{name} has a masked value in row {row}")
+
+
+def _is_masked(values: Any) -> bool:
+    # The first test spares the import of numpy.ma.
+    return hasattr(type(values), "mask") and isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
+
+
+def require_collected(values: Any, name: str) -> None:
+    if hasattr(type(values), "collect"):
+        raise TypeError(f"{name} is a {type(values).__name__}, a query not yet run; pass {name}.collect()")
+
+
+def _is_frame(values: Any) -> bool:
+    return hasattr(type(values), "columns") and hasattr(type(values), "dtypes")
 
 
 def _convert(values: Any, name: str) -> NDArray[Any]:
-    if hasattr(values, "toarray"):
-        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
-    if hasattr(values, "columns") and hasattr(values, "dtypes"):
-        return _convert_frame(values, name)
-    require_unmasked(values, name)
+    if type(values) is not np.ndarray:
+        if hasattr(type(values), "toarray"):
+            raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        require_collected(values, name)
+        if _is_frame(values):
+            return _convert_frame(values, name)
+        require_unmasked(values, name)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -177,7 +206,7 @@ def _convert_frame(frame: Any, name: str) -> NDArray[Any]:
         if array.dtype == _FLOAT64 and name == "X":
             return array
     array = np.empty(frame.shape, order="F")
-    columns = frame.items() if hasattr(frame, "items") else zip(frame.columns, frame, strict=True)
+    columns = frame.items() if hasattr(type(frame), "items") else zip(frame.columns, frame, strict=True)
     for place, (label, column) in enumerate(columns):
         values = _convert(column, f"{name} column {label!r}")
         if values.ndim != 1:
@@ -215,9 +244,25 @@ def _check_weights(weights: Floats, min_rows: int) -> Floats:
     return weights
 
 
+def column_names(values: Any) -> Any:
+    """Those of a data frame or an Arrow table, or else None."""
+    if type(values) is np.ndarray:
+        return None
+    if hasattr(type(values), "column_names"):
+        return values.column_names
+    return values.columns if _is_frame(values) else None
+
+
+def row_index(values: Any) -> Any:
+    """The index of a pandas input, or else None."""
+    if type(values) in _UNLABELLED or not hasattr(type(values), "index"):
+        return None
+    return values.index if hasattr(values.index, "equals") else None  # a list's index is a method
+
+
 def common_index(**indexes: Any) -> Any:
-    """The pandas index that the inputs share, if any. Anything else in `indexes` is ignored."""
-    named = [(name, index) for name, index in indexes.items() if hasattr(index, "equals")]
+    """The index that the inputs share, if any. Each is a `row_index`."""
+    named = [(name, index) for name, index in indexes.items() if index is not None]
     for name, index in named[1:]:
         if not index.equals(named[0][1]):
             raise ValueError(

@@ -21,6 +21,14 @@ class Splits:
         self.split = lambda X, y: splits
 
 
+class Tensor:
+    def __array__(self, dtype=None, copy=None):
+        return np.array([2, 0, 2, 1, 0, 1])
+
+    def split(self, size):
+        return np.split(np.asarray(self), size)
+
+
 @pytest.mark.parametrize(("rows", "count"), [(3, 2), (10, 9), (1003, 10), (1003, 256), (1003, 257)])
 def test_random_folds_are_balanced_and_seeded(rows, count):
     folds = split(count, rows, rng=1)
@@ -47,6 +55,10 @@ def test_one_row_a_fold_is_leave_one_out():
         [5, 0, 5, 3, 0, 3],
         [10**12, -1, 10**12, 7, -1, 7],
         [2.5, 0.1, 2.5, 1.0, 0.1, 1.0],
+        [2**63 + 2, 1, 2**63 + 2, 2**63 + 1, 1, 2**63 + 1],
+        Tensor(),
+        np.char.array(list("cacbab")),
+        pd.Series([2, 0, 2, 1, 0, 1], index=["split", *"vwxyz"]),
         list("cacbab"),
         np.array(list("cacbab")),
         np.array([2, 0, 2, 1, 0, 1], "datetime64[D]"),
@@ -108,6 +120,8 @@ def test_splitters(splitter):
         (model_selection.KFold, "must be an integer.*it is <class"),
         (model_selection.GroupKFold(2), "GroupKFold needs groups; pass one group label a row"),
         ("loo", "must be an integer"),
+        (b"loo", "must be an integer"),
+        (pd.DataFrame({"split": [0, 1] * 3}), r"its shape is \(6, 1\)"),
         (None, "must be an integer"),
         ([0, 1], "one label for each of the 6 rows"),
         ([[0, 1], [2, 3, 4, 5]], "not lists of rows"),

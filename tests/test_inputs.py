@@ -203,3 +203,68 @@ def test_prediction_needs_the_fitted_columns(library, model):
     for other in (frame[["b", "a"]], library.DataFrame({"a": X[:, 0], "c": X[:, 1]})):
         with pytest.raises(ValueError, match=r"fitted on \['a', 'b'\]"):
             fitted.predict(other)
+
+
+ATTRIBUTES = [
+    "toarray", "index", "columns", "column_names", "mask", "items", "split", "equals", "dtypes", "collect",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("dtype", [float, int])
+@pytest.mark.parametrize("name", ATTRIBUTES)
+def test_a_column_may_have_any_name(library, dtype, name):
+    frame = library.DataFrame({name: X[:, 0].astype(dtype), "b": X[:, 1]})
+    assert_allclose(loo(Ridge(1), frame, frame).losses, loo(Ridge(1), X, X).losses)
+    assert_allclose(OLS().fit(frame, y).predict(frame), OLS().fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize("labels", [*([name] for name in ATTRIBUTES), ["columns", "dtypes"]], ids="-".join)
+def test_a_row_may_have_any_label(labels):
+    given = {"X": X[:, 0], "y": y, "weights": weights, "folds": np.arange(6) % 3}
+    index = [*labels, *"uvwxyz"][:6]
+    series = {name: pd.Series(values, index) for name, values in given.items()}
+    assert_array_equal(kfold(OLS(), **series).losses, kfold(OLS(), **given).losses)
+    assert_array_equal(OLS().fit(series["X"], y).predict(series["X"]), OLS().fit(X[:, 0], y).predict(X[:, 0]))
+
+
+class Wrapped:
+    def __init__(self, values, **attributes):
+        self.values = values
+        vars(self).update(attributes)
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+def test_a_coordinate_named_index_is_no_pandas_index():
+    """As in an xarray.DataArray."""
+    labelled = Wrapped(y, index=pd.Series(range(6)))
+    assert loo(OLS(), pd.DataFrame(X), labelled).risk == pytest.approx(loo(OLS(), X, y).risk)
+
+
+class ArrowTable(Wrapped):
+    columns = property(lambda self: list(self.values.T))
+    column_names = property(lambda self: self.names)
+
+
+def test_an_arrow_table_is_known_by_its_column_names():
+    fitted = OLS().fit(ArrowTable(X, names=["a", "b"]), y)
+    assert_array_equal(fitted.predict(ArrowTable(X + 1, names=["a", "b"])), fitted.predict(X + 1))
+    with pytest.raises(ValueError, match=r"fitted on \['a', 'b'\]"):
+        fitted.predict(ArrowTable(X, names=["b", "a"]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["X", "y", "weights", "folds"])
+def test_a_lazy_frame_is_refused_by_name(name):
+    given = {"X": X, "y": y, "weights": weights, "folds": np.arange(6) % 3}
+    with pytest.raises(TypeError, match=rf"^{name} is a LazyFrame.*pass {name}.collect\(\)"):
+        kfold(OLS(), **given | {name: pl.LazyFrame(given[name])})
+
+
+@pytest.mark.parametrize("sequence", [list, tuple])
+def test_masked_rows_in_a_sequence_are_refused(sequence):
+    with pytest.raises(ValueError, match="X has a masked value in row 4"):
+        loo(OLS(), sequence(np.ma.masked_equal(X, 5)), y)
+    assert loo(OLS(), sequence(np.ma.masked_equal(X, 9)), y).risk == loo(OLS(), X, y).risk

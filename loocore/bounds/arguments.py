@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from loocore.inputs import require_unmasked
 from loocore.types import Floats
 
 
@@ -12,6 +13,7 @@ class NoBoundError(ValueError):
 
 def reals(name: str, value: ArrayLike, least: float = 0.0, *, strict: bool = False) -> Floats:
     """Finite numbers that are at least `least`, or above it if `strict`."""
+    require_unmasked(value, name)
     array = np.asarray(value)
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} must be real, got {value!r}")

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from loocore import native
 from loocore.folds import Folds
-from loocore.inputs import Data, as_data, as_matrix
+from loocore.inputs import Data, as_data, as_matrix, column_names
 from loocore.intervals.terms import Effect
 from loocore.losses import RESPONSE_LOSSES, HeldOut, Loss
 from loocore.tuning import Curve, Search
@@ -35,7 +35,7 @@ class Fitted(ABC):
         points = as_matrix(np.atleast_1d(X) if np.isscalar(X) else X, "X")
         if points.shape[1] != self.n_columns:
             raise ValueError(f"X has {points.shape[1]} columns but the model was fitted on {self.n_columns}")
-        columns = getattr(X, "columns", None)
+        columns = column_names(X)
         if columns is not None and self._columns not in (None, list(columns)):
             raise ValueError(f"X has the columns {list(columns)} but the model was fitted on {self._columns}")
         try:

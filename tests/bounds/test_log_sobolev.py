@@ -39,3 +39,8 @@ def test_the_uniform_constant_is_attained():
 def test_bad_input_is_named(rule, arguments, message):
     with pytest.raises(ValueError, match=message):
         rule(*arguments)
+
+
+def test_a_masked_covariance_is_refused():
+    with pytest.raises(ValueError, match="covariance has a masked value in row 1"):
+        log_sobolev.gaussian(np.ma.masked_equal([[1, 0], [0, 9]], 9))
