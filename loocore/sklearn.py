@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,16 @@ from numpy.typing import ArrayLike
 from loocore.crossval import kfold, loo
 from loocore.extras import require
 from loocore.folds import as_folds
-from loocore.inputs import Data, as_data, as_floats, common_index, require_finite
+from loocore.inputs import (
+    Data,
+    as_data,
+    as_floats,
+    as_numbers,
+    column_names,
+    common_index,
+    require_finite,
+    row_index,
+)
 from loocore.losses import LossLike
 from loocore.models import KernelDensity, KernelRegression, Ridge
 from loocore.models.base import Model
@@ -20,10 +29,11 @@ from loocore.types import Floats
 if not TYPE_CHECKING:
     require("sklearn", "sklearn")
 
+from sklearn import config_context, linear_model
 from sklearn.base import BaseEstimator, DensityMixin, MultiOutputMixin, RegressorMixin
-from sklearn.metrics import get_scorer
-from sklearn.model_selection import check_cv
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.metrics import get_scorer, r2_score
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, check_cv
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 __all__ = ["KernelDensityCV", "KernelRegressionCV", "RidgeCV"]
 
@@ -34,26 +44,53 @@ _LOSS_OF_SCORING = {
     "neg_mean_squared_error": "squared",
     "neg_mean_absolute_error": "absolute",
 }
-# The kernels find NaN and infinity without a pass of their own.
-_CHECKS = {"dtype": np.float64, "ensure_all_finite": False}
 
 
-def _is_ready(values: Any, *ndims: int) -> bool:
-    """Whether scikit-learn's conversion, which costs more than a small fit, would change nothing."""
-    plain = type(values) is np.ndarray and values.dtype == np.float64
-    return plain and values.ndim in ndims and len(values) > 1 and values.size > 0
+def _read(values: Any, name: str) -> Floats:
+    """Convert as the verbs do: scikit-learn would read dates, text and masked values as numbers.
+
+    The errors add the words that scikit-learn's estimator checks look for.
+    """
+    try:
+        return as_numbers(values, name)
+    except TypeError as error:
+        raise TypeError(f"{error}. The argument must be dense: no strings or dates, only numbers") from None
+    except ValueError as error:
+        if isinstance(values, np.ndarray) and values.dtype.kind == "c":
+            raise ValueError(f"{error}. Complex data not supported") from None
+        raise
+
+
+def _read_table(X: Any, min_rows: int) -> Floats:
+    """NaN and infinity are left to the kernels, which find them without a pass of their own."""
+    table = _read(X, "X")
+    if table.ndim != 2 or len(table) < min_rows or table.size == 0:
+        # For its error alone: it costs more than a small fit.
+        check_array(table, ensure_min_samples=min_rows, ensure_all_finite=False, input_name="X")
+    return table
+
+
+def _read_data(X: Any, y: Any, weights: Any, min_rows: int) -> Data:
+    table = _read_table(X, min_rows)
+    response = None if y is None else _read(y, "y")
+    common_index(X=row_index(X), y=row_index(y), sample_weight=row_index(weights))
+    if weights is not None:
+        weights = _read(np.full(len(table), weights) if np.isscalar(weights) else weights, "sample_weight")
+        if not weights.any():
+            raise ValueError("sample_weight is zero in every row")
+    return as_data(table, response, weights, min_rows)
 
 
 def _naming_columns(method: _Method) -> _Method:
-    """On failure, name the frame's column at fault, which scikit-learn's conversion forgets."""
+    """On failure, name the frame's column at fault, which the converted array cannot."""
 
     @functools.wraps(method)
     def checked(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         try:
             return method(self, X, *args, **options)
-        except (TypeError, ValueError):
-            if hasattr(X, "columns"):
-                require_finite(as_floats(X, "X"), "X", X.columns)
+        except ValueError:
+            if (columns := column_names(X)) is not None:
+                require_finite(as_floats(X, "X"), "X", columns)
             raise
 
     return cast(_Method, checked)
@@ -62,26 +99,18 @@ def _naming_columns(method: _Method) -> _Method:
 class _Estimator(BaseEstimator):
     cv: Any
     _fitted: Any
+    _learned: ClassVar[str]  # the attribute that shows that it has been fitted
 
     def _training_data(self, X: Any, y: Any, weights: Any) -> Data:
-        """A density passes scikit-learn's marker "no_validation" as y."""
-        given = {"X": X, "y": y, "sample_weight": weights}
-        common_index(**{name: getattr(values, "index", None) for name, values in given.items()})
-        has_y = not isinstance(y, str)
-        ready = _is_ready(X, 2) and (not has_y or _is_ready(y, 1, 2))
-        checks = _CHECKS | ({"multi_output": True, "y_numeric": True} if has_y else {})
-        checked = validate_data(self, X, y, skip_check_array=ready, ensure_min_samples=2, **checks)
-        X, y = checked if has_y else (checked, None)
-        if weights is not None:
-            weights = np.full(len(X), weights) if np.isscalar(weights) else weights
-            weights = as_floats(weights, "sample_weight")
-            if not weights.any():
-                raise ValueError("sample_weight is zero in every row")
-        return as_data(X, y, weights, min_rows=2)
+        data = _read_data(X, y, weights, min_rows=2)
+        validate_data(self, X, y, skip_check_array=True)
+        return data
 
     def _points(self, X: Any) -> Floats:
-        check_is_fitted(self, "_fitted")
-        return validate_data(self, X, reset=False, skip_check_array=_is_ready(X, 2), **_CHECKS)
+        check_is_fitted(self, self._learned)
+        points = _read_table(X, min_rows=1)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return points
 
     def _fold_labels(self, data: Data) -> Any:
         if self.cv is None:
@@ -90,14 +119,33 @@ class _Estimator(BaseEstimator):
         return np.arange(len(data.X)) if folds is None else folds.labels
 
 
+class _Regressor(MultiOutputMixin, RegressorMixin):
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R^2 of the predictions."""
+        data = _read_data(X, y, sample_weight, min_rows=1)
+        return r2_score(data.y, self.predict(X), sample_weight=data.weights)
+
+
 class _Echo(RegressorMixin, BaseEstimator):
-    """Hands a scorer the predictions that it is given as X."""
+    """Hands a scorer the predictions that it is given as X, as scikit-learn does under leave-one-out."""
 
     def predict(self, predictions: Floats) -> Floats:
         return predictions
 
+    def decision_function(self, predictions: Floats) -> Floats:
+        return predictions
 
-class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
+
+def _best(alphas: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    """The first best penalty, and its score, for each column of `scores`."""
+    if np.isnan(scores).all(axis=0).any():
+        raise ValueError(
+            "the score is NaN at every penalty: the scorer failed, or is undefined, as R^2 is on one row"
+        )
+    return alphas[np.nanargmax(scores, axis=0)], np.nanmax(scores, axis=0)
+
+
+class RidgeCV(_Regressor, _Estimator):
     """A replacement for `sklearn.linear_model.RidgeCV` on dense data, with its arguments and attributes.
 
     Parameters
@@ -106,6 +154,7 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
         The penalties to try. None searches all penalties for the least mean squared or absolute error.
     scoring
         A scorer or its name. By default the negative mean squared error, or R^2 with `cv` and `alphas`.
+        With `cv`, a callable gets each fold's fitted `Ridge` and its rows of X and y, which takes refits.
     cv
         By default, leave-one-out. Otherwise a count, a splitter or splits whose test sets partition the rows.
     gcv_mode
@@ -120,6 +169,8 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
 
     alpha_: Any  # like best_score_, an array with alpha_per_target and otherwise a float
     best_score_: Any
+    _as_fitted: tuple[Floats, Floats] | None = None  # copies of coef_ and intercept_, which users may edit
+    _learned = "coef_"
 
     def __init__(
         self,
@@ -154,6 +205,8 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
             raise ValueError(f"alphas must be finite and not negative; it is {self.alphas!r}")
         if alphas is None or (folds is None and self._loss and not self.store_cv_results):
             alpha, score = self._by_selection(data, folds, alphas, per_target)
+        elif folds is not None and self._needs_refits(data):
+            alpha, score = self._by_refits(X, y, data, folds, alphas)
         else:
             alpha, score = self._by_scoring(data, folds, alphas, per_target)
         self.alpha_, self.best_score_ = (alpha, score) if per_target else (alpha.item(), score.item())
@@ -162,13 +215,23 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
         slope = self._fitted.slope
         self.coef_ = slope.T if data.y.size > len(data.y) else slope.ravel()
         self.intercept_ = self._fitted.intercept if self.fit_intercept else 0.0
+        self._as_fitted = np.copy(self.coef_), np.copy(self.intercept_)
         return self
 
     @_naming_columns
     def predict(self, X: ArrayLike) -> Floats:
         points = self._points(X)
-        predictions = self._fitted.predict(points)
-        return predictions.ravel() if self.coef_.ndim == 1 else predictions
+        if self._is_unedited():  # the fit itself avoids the cancellation of the formula below
+            predictions = self._fitted.predict(points)
+            return predictions.ravel() if np.ndim(self.coef_) == 1 else predictions
+        require_finite(points, "X")
+        return points @ np.transpose(self.coef_) + self.intercept_
+
+    def _is_unedited(self) -> bool:
+        if self._as_fitted is None:
+            return False
+        coef, intercept = self._as_fitted
+        return np.array_equal(self.coef_, coef) and np.array_equal(self.intercept_, intercept)
 
     @property
     def _loss(self) -> str | None:
@@ -202,6 +265,20 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
         scale = data.weights.mean() if self.scoring is None and data.weights is not None else 1.0
         return alpha, -scale * risk
 
+    def _needs_refits(self, data: Data) -> bool:
+        """Whether the scorer may need more than held-out predictions, or cannot take the given weights."""
+        return callable(self.scoring) or (self.scoring == "neg_max_error" and data.weights is not None)
+
+    def _by_refits(self, X: Any, y: Any, data: Data, folds: Any, alphas: Floats) -> tuple[Floats, Floats]:
+        """The grid search that scikit-learn's RidgeCV runs, on the caller's own X and y."""
+        data.require_finite()
+        ridge = linear_model.Ridge(fit_intercept=self.fit_intercept)
+        splits = PredefinedSplit(folds)
+        search = GridSearchCV(ridge, {"alpha": alphas}, scoring=self.scoring, cv=splits, refit=False)
+        with config_context(enable_metadata_routing=False):  # the weights go to the fits and the scorer
+            search.fit(X, y, sample_weight=data.weights)
+        return _best(alphas, search.cv_results_["mean_test_score"][:, None])
+
     def _by_scoring(self, data: Data, folds: Any, alphas: Floats, per_target: bool) -> tuple[Floats, Floats]:
         """From each penalty's held-out predictions. With folds, the score is the mean of theirs."""
         y, weights = np.asarray(data.y), data.weights
@@ -232,14 +309,13 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, _Estimator):
                 scores[place] = list(map(score, y.T, values.T)) if per_target else score(y, values)
             if self.store_cv_results:
                 self.cv_results_[..., place] = values
-        if np.isnan(scores).all(axis=0).any():
-            raise ValueError("the score is NaN at every penalty; R^2 needs two rows in each fold")
-        return alphas[np.nanargmax(scores, axis=0)], np.nanmax(scores, axis=0)
+        return _best(alphas, scores)
 
 
 class _KernelEstimator(_Estimator):
     bandwidths: ArrayLike | None
     loss: LossLike
+    _learned = "bandwidth_"
 
     def _select(self, model: Model, data: Data) -> None:
         folds, weights = self._fold_labels(data), data.weights
@@ -278,7 +354,7 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
 
     @_naming_columns
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> "KernelDensityCV":
-        self._select(KernelDensity(), self._training_data(X, "no_validation", sample_weight))
+        self._select(KernelDensity(), self._training_data(X, None, sample_weight))
         return self
 
     @_naming_columns
@@ -292,7 +368,7 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         return float(self.score_samples(X).sum())
 
 
-class KernelRegressionCV(MultiOutputMixin, RegressorMixin, _KernelEstimator):
+class KernelRegressionCV(_Regressor, _KernelEstimator):
     """Gaussian kernel regression whose bandwidth is chosen by cross-validation.
 
     `stabilizer` and `degree` are those of `KernelRegression`, and `loss` that of `select`.

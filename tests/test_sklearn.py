@@ -1,16 +1,20 @@
+import datetime
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from sklearn import linear_model, neighbors
+from sklearn import config_context, linear_model, neighbors
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from loocore import KernelRegression, Ridge, select
+from loocore import KernelRegression, Ridge, loo, select
 from loocore.sklearn import KernelDensityCV, KernelRegressionCV, RidgeCV
 
 ALPHAS = [30.0, 0.01, 1.0, 5.0, 1000.0]
@@ -133,3 +137,196 @@ def test_errors_name_the_column(estimator, bad, rng):
     for call in (estimator().fit, fitted.score):
         with pytest.raises((ValueError, TypeError), match="column 'dose'"):
             call(spoilt, y)
+
+
+DAYS = np.arange(1.0, 31.0)
+DATES = np.datetime64("2020-01-01", "s") + DAYS.astype("m8[D]")
+NOT_NUMBERS = {
+    "dates": DATES,
+    "durations": DATES - DATES[0],
+    "date objects": np.array(list(DATES), object),
+    "python dates": np.array([datetime.date(2020, 1, int(day)) for day in DAYS]),
+    "text": DAYS.astype(str),
+    "bytes": DAYS.astype(bytes),
+    "text objects": DAYS.astype(str).astype(object),
+    "masked": np.ma.masked_equal(DAYS, 5),
+    "records": DAYS.astype([("day", float)]),
+    "complex": DAYS + 1j,
+}
+
+
+def as_argument(name, values):
+    return values[:, None] if name == "X" else values
+
+
+def bad_arguments():
+    for name in ("X", "y", "sample_weight"):
+        for kind, values in NOT_NUMBERS.items():
+            yield pytest.param(name, as_argument(name, values), id=f"{name}-{kind}")
+            yield pytest.param(name, list(as_argument(name, values)), id=f"{name}-list of {kind}")
+        for kind in ("dates", "durations", "text"):
+            column = pd.Series(NOT_NUMBERS[kind])
+            polars = pl.Series(column.tolist())
+            yield pytest.param(name, column.to_frame() if name == "X" else column, id=f"{name}-pandas {kind}")
+            yield pytest.param(name, polars.to_frame() if name == "X" else polars, id=f"{name}-polars {kind}")
+        yield pytest.param(name, pl.LazyFrame(DAYS), id=f"{name}-lazy")
+    yield pytest.param("X", pd.DataFrame({"a": DAYS, "b": DATES}), id="X-mixed frame")
+    yield pytest.param("X", pd.DataFrame(DATES)[0].dt.tz_localize("UTC").to_frame(), id="X-time zone")
+
+
+@pytest.mark.parametrize(("name", "values"), list(bad_arguments()))
+def test_what_the_verbs_refuse_is_refused_in_their_words(name, values):
+    good = {"X": DAYS[:, None], "y": DAYS, "sample_weight": DAYS}
+    bad = good | {name: values}
+    with pytest.raises((TypeError, ValueError)) as expected:
+        loo(Ridge(1), bad["X"], bad["y"], weights=bad["sample_weight"])
+
+    ridge, smoother, density = (
+        kind([1.0]).fit(**good) for kind in (RidgeCV, KernelRegressionCV, KernelDensityCV)
+    )
+    calls = [(method, bad) for method in (ridge.score, smoother.score, ridge.fit, smoother.fit)]
+    if name != "y":
+        calls.append((density.fit, bad))
+    if name == "X":
+        methods = ridge.predict, smoother.predict, density.score_samples, density.score
+        calls += [(method, {"X": values}) for method in methods]
+    for method, arguments in calls:
+        with pytest.raises(expected.type) as found:
+            method(**arguments)
+        assert str(found.value).startswith(str(expected.value).replace("weights", "sample_weight"))
+
+
+@pytest.mark.parametrize("estimator", [RidgeCV, KernelRegressionCV])
+def test_score_checks_weights_and_indexes_as_fit_does(estimator, sample):
+    X, y, weights = pd.DataFrame(sample[0]), pd.Series(sample[1][:, 0]), sample[2]
+    fitted = estimator([1.0]).fit(X, y)
+    errors, spread = (y - fitted.predict(X)) ** 2, (y - np.average(y, weights=weights)) ** 2
+    assert fitted.score(X, y, weights) == pytest.approx(1 - weights @ errors / (weights @ spread))
+    with pytest.raises(ValueError, match="indexes of X and y"):
+        fitted.score(X, y[::-1])
+    with pytest.raises(ValueError, match="negative value in row"):
+        fitted.score(X, y, weights - 1)
+
+
+@pytest.mark.parametrize("name", ["toarray", "sparse", "index", "columns", "dtype", "fit", "collect"])
+def test_a_column_may_have_any_name(name, sample):
+    X, y = sample[0], sample[1][:, 0]
+    frame = pd.DataFrame(X, columns=[name, *"bcd"])
+    assert_allclose(RidgeCV().fit(frame, y).predict(frame), RidgeCV().fit(X, y).predict(X))
+
+
+def reads_x(estimator, X, y, sample_weight=None):
+    errors = np.abs(estimator.predict(X) - y) * np.exp(np.asarray(X).reshape(len(y), -1)[:, -1] / 20)
+    return -np.average(errors, weights=sample_weight)
+
+
+def reads_the_fit(estimator, X, y):
+    return estimator.score(X, y) - np.abs(estimator.coef_).sum() + estimator.intercept_ / estimator.alpha
+
+
+def reads_labels(estimator, X, y):
+    return -np.average((estimator.predict(X) - y) ** 2, weights=X["a"] ** 2 + y.index)
+
+
+def fails_at_small_penalties(estimator, X, y):
+    if estimator.alpha < 2:
+        raise ArithmeticError
+    return estimator.score(X, y)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # about failures, and scorers that take no weights
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cv": 3, "scoring": reads_x},
+        {"cv": 3, "scoring": reads_the_fit},
+        {"cv": 3, "scoring": reads_the_fit, "fit_intercept": False},
+        {"cv": KFold(4, shuffle=True, random_state=0), "scoring": reads_labels},
+        {"cv": 3, "scoring": fails_at_small_penalties},
+        {"cv": 3, "scoring": make_scorer(lambda y, p: -np.abs(y - p) @ y.index)},
+        {"cv": 3, "scoring": "neg_max_error"},
+        {"cv": None, "scoring": reads_x},
+    ],
+)
+def test_scorers_see_what_scikit_learn_shows_them(sample, options, weighted):
+    X, y = pd.DataFrame(sample[0], columns=list("abcd")), pd.Series(sample[1][:, 1])
+    ours, theirs = (
+        kind(ALPHAS, **options).fit(X, y, sample[2] if weighted else None)
+        for kind in (RidgeCV, linear_model.RidgeCV)
+    )
+    for name in ["alpha_", "best_score_", "coef_", "intercept_"]:
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-8, err_msg=name)
+
+
+def test_refits_name_a_missing_value(sample):
+    X, y, _ = sample
+    X[7, 2] = np.nan
+    with pytest.raises(ValueError, match=r"^X has NaN or a missing value in row 7, column 2"):
+        RidgeCV(cv=3, scoring=reads_x).fit(X, y)
+
+
+def test_a_ranking_scorer_under_leave_one_out(sample):
+    X, y = sample[0], sample[1][:, 1] > np.median(sample[1][:, 1])
+    ours, theirs = (kind(ALPHAS, scoring="roc_auc").fit(X, y) for kind in (RidgeCV, linear_model.RidgeCV))
+    assert_allclose([ours.alpha_, ours.best_score_], [theirs.alpha_, theirs.best_score_])
+
+
+def test_metadata_routing_leaves_a_scorer_its_weights(sample):
+    X, y, weights = sample[0], sample[1][:, 1], sample[2]
+    expected = linear_model.RidgeCV(cv=3, scoring=reads_x).fit(X, y, weights).best_score_
+    with config_context(enable_metadata_routing=True):
+        assert RidgeCV(cv=3, scoring=reads_x).fit(X, y, weights).best_score_ == pytest.approx(expected)
+
+
+def test_named_scorers_take_no_refits(sample, monkeypatch):
+    expected = linear_model.RidgeCV(cv=3, scoring="explained_variance").fit(*sample).best_score_
+    monkeypatch.delattr(linear_model.Ridge, "fit")
+    assert RidgeCV(cv=3, scoring="explained_variance").fit(*sample).best_score_ == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_scorer_that_always_fails_chooses_nothing(sample):
+    with pytest.raises(ValueError, match="NaN at every penalty"):
+        RidgeCV([0.1, 1], cv=3, scoring=fails_at_small_penalties).fit(*sample)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("responses", [1, slice(1, 2), slice(None)], ids=["vector", "column", "matrix"])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda ridge: ridge.coef_.fill(2),
+        lambda ridge: setattr(ridge, "coef_", ridge.coef_.round()),
+        lambda ridge: setattr(ridge, "intercept_", ridge.intercept_ + 5),
+        lambda ridge: vars(ridge).update(coef_=np.ones((2, 4)), intercept_=np.array([1, 2])),
+    ],
+    ids=["in place", "coef", "intercept", "other shape"],
+)
+def test_predict_follows_edits(sample, edit, responses, fit_intercept):
+    X, y = sample[0], sample[1][:, responses]
+    ours, theirs = (kind(fit_intercept=fit_intercept).fit(X, y) for kind in (RidgeCV, linear_model.RidgeCV))
+    edit(ours)
+    edit(theirs)
+    assert_allclose(
+        ours.predict(X),
+        theirs.predict(X),
+        rtol=1e-8,
+    )
+    with pytest.raises(ValueError, match="X has NaN"):
+        ours.predict(X * np.nan)
+
+
+def test_coefficients_can_be_set_without_a_fit():
+    ridge = RidgeCV()
+    with pytest.raises(NotFittedError):
+        ridge.predict([[1, 1]])
+    ridge.coef_, ridge.intercept_ = np.array([1.0, 2.0]), 3.0
+    assert_allclose(ridge.predict([[1, 1], [0, 2]]), [6, 7])
+
+
+@pytest.mark.parametrize("responses", [1, slice(1, 2), slice(None)], ids=["vector", "column", "matrix"])
+def test_unedited_predictions_are_accurate_at_a_large_offset(sample, responses):
+    X, y = np.round(8 * sample[0]), sample[1][:, responses]
+    shifted = RidgeCV([1.0]).fit(X + 2.0**45, y).predict(X + 2.0**45)
+    assert_allclose(shifted, linear_model.Ridge(1.0).fit(X, y).predict(X), atol=1e-10)
