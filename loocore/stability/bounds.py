@@ -23,6 +23,7 @@ class Bound(Finding):
 
     `base` is the observed error that the bound starts from: the training error, or for `risk_bound` the
     cross-validated one. It is None where there are no data or no fits.
+    `complexity_size` is the number of rows at which a `Population`'s complexity was taken.
     """
 
     name: str = "Convoluted bound"
@@ -33,6 +34,7 @@ class Bound(Finding):
     dropped: int = 0
     base: float | None = None
     complexity: float = 0.0
+    complexity_size: int | None = None
     monte_carlo: float = 0.0
     deviation: float = 0.0
 
@@ -46,8 +48,9 @@ class Bound(Finding):
         return None if self.base is None else self.base + self.beta
 
     def _terms(self) -> list[tuple[str, float | None]]:
+        size = "" if self.complexity_size is None else f" at k = {self.complexity_size:,}"
         return [
-            ("complexity", self.complexity or None),
+            (f"complexity{size}", self.complexity or None),
             ("Monte Carlo margin", self.monte_carlo or None),
             ("tail term", self.deviation),
             ("beta", self.beta),
@@ -235,5 +238,6 @@ def _population_terms(population: Population, folds: int, varpi: float) -> Bound
         folds=folds,
         dropped=dropped,
         complexity=population._at(size),
+        complexity_size=size,
         plug_ins=population.plug_ins,
     )

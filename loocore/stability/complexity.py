@@ -16,7 +16,8 @@ from loocore.types import Seed
 class Population:
     """A class known only by its population complexity, for bounds that need no data.
 
-    `complexity` is a function of the sample size k, or its value at the size that the bound uses.
+    `complexity` is a function of the sample size k, or its value at the size that the bound uses: one fold,
+    k = n // folds. In `mixing_bound`, k = n // (2 * block * folds), so a number needs `block`.
     Pass `estimated=True` if it came from the data: that voids guarantees.
     """
 
@@ -32,6 +33,11 @@ class Population:
     @property
     def plug_ins(self) -> tuple[str, ...]:
         return ("the population complexity",) * self.estimated
+
+    @property
+    def _has_one_size(self) -> bool:
+        """Whether the complexity is known at one size alone. A complexity of 0 is 0 at every size."""
+        return not callable(self.complexity) and self.complexity > 0
 
     def _at(self, size: int) -> float:
         value = self.complexity(size) if callable(self.complexity) else self.complexity

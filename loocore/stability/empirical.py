@@ -149,11 +149,13 @@ def _replicate(
     replications = check_count(replications, "replications")
     generator = np.random.default_rng(rng)
     gaps = []
+    seen: dict[str, None] = {}
     with Progress("stability") as progress:
         for done in range(replications):
             check_source(source := draw(generator), "the result of draw")
             last = rounds(source, folds=folds, rng=generator)
             gaps.append(last.gaps)
+            seen |= dict.fromkeys(last.plug_ins)
             progress((done + 1) / replications)
-    plug_ins = last.plug_ins + ("re-splits for new data",) * (not fresh)
+    plug_ins = tuple(seen) + ("re-splits for new data",) * (not fresh)
     return Stability(gaps=np.array(gaps), fresh=fresh, n=last.n, dropped=last.dropped, plug_ins=plug_ins)

@@ -25,8 +25,9 @@ from loocore.types import Seed
 
 @dataclass(frozen=True)
 class Mixing:
-    """`coefficient(h)` bounds the total variation distance from independence of rows h or more apart.
+    """`coefficient(h)` bounds the beta-mixing coefficient at lag h.
 
+    That is the total variation distance from independence of the whole past and all rows h or more later.
     Pass `estimated=True` if it came from the data: that voids guarantees.
     """
 
@@ -94,13 +95,20 @@ def mixing_bound(
     block
         The block length, fixed before seeing the data. By default, the one with the least tail term.
         Trailing rows are dropped until 2 * block * folds divides n.
+        A `Population`'s complexity is taken at n // (2 * block * folds) independent rows, so one that is
+        a number needs `block`.
     one_round
-        Bound the gap of one round instead. This needs a `Population`, whose complexity is taken at
-        n / (2 * block * folds) independent rows in either case.
+        Bound the gap of one round instead. This needs a `Population`.
     """
     check_assumptions(hypotheses, tail, varpi)
     check_kind(mixing, "mixing", Mixing)
     folds = check_count(folds, "folds", 2)
+    if block is None and isinstance(hypotheses, Population) and hypotheses._has_one_size:
+        raise ValueError(
+            "a scalar complexity holds at one sample size, but the block length that mixing_bound chooses "
+            "sets the size k = n // (2 * block * folds). Give the complexity as a function of k, "
+            "or give block and the complexity at that k"
+        )
     longest = hypotheses.n // (2 * folds)
     block = _best_block(longest, folds, tail, mixing, varpi) if block is None else check_count(block, "block")
     if block > longest:
@@ -129,6 +137,7 @@ def mixing_bound(
         dropped=hypotheses.n - n,
         base=base,
         complexity=complexity,
+        complexity_size=size if isinstance(hypotheses, Population) else None,
         monte_carlo=parity.monte_carlo,
         deviation=parity.deviation,
         block=block,

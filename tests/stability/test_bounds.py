@@ -42,6 +42,16 @@ def test_reference_bounds_from_a_population(tail, one_round, convoluted):
     assert (mean.n, mean.dropped, mean.upper) == (100, 3, None)
 
 
+def test_a_bound_says_where_it_took_a_declared_complexity():
+    population, tail = Population(103, 0.5), Bounded(1)
+    for bound in (
+        one_round_bound(population, tail, folds=5),
+        convoluted_bound(population, tail, folds=5),
+        chebyshev_bound(population, Dependence(0.04, 2, 5)),
+    ):
+        assert bound.complexity_size == 20 and "complexity at k = 20 " in repr(bound)
+
+
 def test_the_heavy_branch_of_the_orlicz_tail_sees_the_largest_influence(losses):
     hypotheses, exponent = FiniteClass(losses), math.log(1000)
     squares, largest = 1 / 2 + 1 / 4 + 12 / 6, 1 / 2 + 2 / 6

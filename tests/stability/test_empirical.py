@@ -43,6 +43,15 @@ def test_simulated_beta_covers_new_data():
     assert 1 < dependence.time < 4 and dependence.estimated
 
 
+def test_a_plug_in_of_any_replicate_voids_the_guarantee():
+    estimated = iter([False, True, False])
+
+    def draw(rng):
+        return FiniteClass(rng.random((40, 5)), estimated=next(estimated))
+
+    assert simulated_stability(draw, replications=3, rng=0).plug_ins == ("the class",)
+
+
 def test_two_folds_have_one_gap_and_time_two():
     assert simulated_stability(coins, folds=2, replications=20, rng=0).dependence.time == pytest.approx(2)
 

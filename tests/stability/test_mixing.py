@@ -26,6 +26,23 @@ def test_reference_values():
     assert bound.complexity == 1 / 20 and bound.guaranteed and "block length" in repr(bound)
 
 
+@pytest.mark.parametrize("one_round", [False, True])
+def test_a_scalar_complexity_needs_a_block(one_round):
+    arguments = Population(40_000, 0.2236), Bounded(1), Mixing(lambda lag: 0.95**lag)
+    with pytest.raises(ValueError, match="scalar complexity holds at one sample size"):
+        mixing_bound(*arguments, folds=2, one_round=one_round)
+    bound = mixing_bound(*arguments, folds=2, block=200, one_round=one_round)
+    assert (bound.complexity, bound.complexity_size) == (0.2236, 50)
+    assert "complexity at k = 50 " in repr(bound)
+
+
+def test_a_complexity_is_taken_at_the_size_of_the_chosen_block():
+    population = Population(40_000, lambda size: size**-0.5)
+    bound = mixing_bound(population, Bounded(1), Mixing(lambda lag: 0.95**lag), folds=2)
+    assert bound.complexity_size == 40_000 // (4 * bound.block) < 100
+    assert bound.complexity == bound.complexity_size**-0.5
+
+
 def test_one_round():
     bound = mixing_bound(Population(4000, 0), Bounded(1), AR1, folds=5, block=20, one_round=True)
     assert bound.beta == pytest.approx(math.sqrt((1 / 20 + 1 / 80) * -math.log(0.049952793) / 2))
