@@ -22,6 +22,7 @@ from libc.string cimport memcpy, memset
 cnp.import_array()
 
 include "simd.pxi"
+include "wide.pxi"
 include "memory.pxi"
 include "team.pxi"
 include "matrix.pxi"

@@ -12,10 +12,12 @@ cdef inline Matrix dense(const double* data, Py_ssize_t rows, Py_ssize_t columns
     return m
 
 
-cdef Matrix view(cnp.ndarray array) noexcept:
+cdef Matrix view(cnp.ndarray array):
     """View an aligned float64 array of one or two dimensions, or None. A 1-D array is one column."""
     if array is None:
         return dense(NULL, 0, 0)
+    if not (cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED_RO(array) and 1 <= array.ndim <= 2):
+        raise TypeError(f"the kernels need aligned float64 in 1 or 2 dimensions, not {array.ndim}-D {array.dtype}")
     cdef Matrix m = dense(<double*>cnp.PyArray_DATA(array), cnp.PyArray_DIM(array, 0), 1)
     m.row_step = cnp.PyArray_STRIDE(array, 0) // 8
     if cnp.PyArray_NDIM(array) == 2:

@@ -58,11 +58,27 @@ SIMD vec vmax(vec a, vec b) { return where(less(b, a), a, b); }
 SIMD vec vsqrt(vec a) { return (vec){__builtin_sqrt(a[0]), __builtin_sqrt(a[1])}; }
 #endif
 
-/* a * b + c with one rounding, which the compiler's own contraction does not promise. */
+/* A product that the compiler cannot fuse into a later sum, and what its rounding left out. */
+SIMD vec rounded_product(vec a, vec b) {
+    vec product = a * b;
+    __asm__("" : "+m"(product));
+    return product;
+}
+
 #if LANES > 2
+#define product_error NATIVE(fmsub)
 #define fused NATIVE(fmadd)
 #else
-SIMD vec fused(vec a, vec b, vec c) { return (vec){__builtin_fma(a[0], b[0], c[0]), __builtin_fma(a[1], b[1], c[1])}; }
+/* Without the instruction, split each factor into halves whose products are exact. */
+SIMD vec product_error(vec a, vec b, vec product) {
+    vec a1 = (vec)((bits)a >> 27 << 27), b1 = (vec)((bits)b >> 27 << 27), a2 = a - a1, b2 = b - b1;
+    return (a1 * b1 - product) + a1 * b2 + a2 * b1 + a2 * b2;
+}
+
+SIMD vec fused(vec a, vec b, vec c) {
+    vec product = rounded_product(a, b);
+    return (product + c) + product_error(a, b, product);
+}
 #endif
 
 #if defined(__clang__)

@@ -21,7 +21,9 @@ cdef extern from "simd.h" nogil:
     vec vmin(vec a, vec b)  # b if either is NaN
     vec vmax(vec a, vec b)
     vec vsqrt(vec a)
-    vec fused(vec a, vec b, vec c)
+    vec rounded_product(vec a, vec b)
+    vec product_error(vec a, vec b, vec product)
+    vec fused(vec a, vec b, vec c)  # a b + c, accurate even if it cancels
     vec reverse(vec v)
     void transpose(vec* rows)
     vec sum_each(vec* rows)

@@ -1,11 +1,16 @@
-"""Literal kernel refits, one target at a time, and hard data to try them on."""
+"""Literal kernel refits, one target at a time, and hard data to try them on.
+
+It shares no code with the engine. Floats serve where a bound on their error allows, and integers elsewhere.
+"""
 
 import math
-from fractions import Fraction
+from functools import cached_property
 
-import mpmath
 import numpy as np
 from scipy.spatial import KDTree
+
+UNDERFLOW = 1e-200  # of the largest |y|: the promise's absolute tolerance
+_REACH = 2400  # squared bandwidths beyond the nearest row; no weight or response makes up for more
 
 
 def columns(values):
@@ -13,121 +18,191 @@ def columns(values):
     return values[:, None] if values.ndim == 1 else values
 
 
-def relative_kernels(X, point, bandwidth, weights):
-    """The weighted kernels of the rows that matter, over the nearest one's; and the log of that one."""
-    X, point = X.astype(np.longdouble), point.astype(np.longdouble)
-    pivot = X[np.argmin((((X - point) / bandwidth) ** 2).sum(axis=1))]
-    delta, offset = (X - pivot) / bandwidth, (pivot - point) / bandwidth
-    excess = (delta * (delta + 2 * offset)).sum(axis=1)
-    kernels = np.zeros(len(X), np.longdouble)
-    near = excess < 1500
-    kernels[near] = weights[near] * np.exp(-excess[near] / 2)
-    return kernels, -(offset**2).sum() / 2
+def as_integers(values):
+    """Python integers, and the power of two that divides them to give the values exactly."""
+    fractions, exponents = np.frexp(values)
+    least = min(exponents[fractions != 0].min(initial=0), 0)
+    shifts = np.where(fractions != 0, exponents - least, 0)
+    return np.ldexp(fractions, 53).astype(np.int64).astype(object) << shifts.astype(object), 53 - int(least)
 
 
-def log_density(X, point, bandwidth, weights):
-    kernels, scale = relative_kernels(X, point, bandwidth, weights)
-    norm = np.log(np.broadcast_to(bandwidth, X.shape[1]) * math.sqrt(2 * math.pi)).sum()
-    return float(np.log(kernels.sum() / weights.sum()) + scale - norm)
+class Refits:
+    """Of each target without its fold, or of each new point if there are `targets`."""
 
+    def __init__(self, X, y, bandwidth, weights=None, labels=None, targets=None):
+        self.X, self.y = np.asfortranarray(columns(X)), None if y is None else columns(y)
+        self.targets = self.X if targets is None else columns(targets)
+        self.bandwidth = np.broadcast_to(np.asarray(bandwidth, float), self.X.shape[1])
+        self.weights = np.ones(len(self.X)) if weights is None else np.asarray(weights, float)
+        self.labels = np.arange(len(self.X)) if labels is None and targets is None else labels
+        self.integer_terms = 0  # a measure of the slow work done so far
 
-def regression(X, y, point, bandwidth, weights, stabilizer=0.0, degree=0):
-    """The prediction, and the kernel-weighted mean of |y| that its error is measured against."""
-    kernels, scale = relative_kernels(X, point, bandwidth, weights)
-    size = (kernels @ np.abs(y) / kernels.sum()).astype(float)
-    if degree:
-        return local_line(X, y, point, bandwidth, weights, kernels), size
-    if stabilizer:
-        kernels = kernels * np.exp(scale)
-    return (kernels @ y / (kernels.sum() + stabilizer * weights.sum())).astype(float), size
+    def log_density(self, row):
+        _, kernels, log_scale, total = self._kernels(row)
+        return (
+            np.log(kernels.sum() / total) + log_scale - np.log(self.bandwidth * math.sqrt(2 * math.pi)).sum()
+        )
 
+    def regression(self, row, stabilizer=0.0, degree=0):
+        """The prediction, and the kernel-weighted mean of |y| that its error is measured against."""
+        near, kernels, log_scale, total = self._kernels(row)
+        shares, y = kernels / kernels.sum(), self.y[near]
+        size = shares @ abs(y)
+        if degree:
+            return self._line(row, near, shares, size), size
+        if not stabilizer:
+            return shares @ y, size
+        log_ratio = math.log(stabilizer) + math.log(total) - math.log(kernels.sum()) - log_scale
+        damping = math.exp(-np.logaddexp(0, log_ratio))
+        return shares @ y * damping, size * damping
 
-def local_line(X, y, point, bandwidth, weights, kernels):
-    near = kernels > 0
-    share = kernels[near] / kernels.sum()
-    pivot = X[np.argmax(kernels)]
-    offsets, target = (X[near] - pivot).astype(np.longdouble), (point - pivot).astype(np.longdouble)
-    centred = offsets - share @ offsets
-    covariance = centred.T @ (share[:, None] * centred)
-    spread = np.sqrt(np.diag(covariance))
-    if spread.min() > 1e-100 * np.max(bandwidth):
-        correlation = covariance / spread / spread[:, None]
-        if np.linalg.cond(correlation.astype(float)) < 1e5:
-            wanted, lever = (target - share @ offsets) / spread, np.zeros_like(spread)
-            for _ in range(3):  # refine to extended precision
-                lever += np.linalg.solve(
-                    correlation.astype(float), (wanted - correlation @ lever).astype(float)
-                )
-            level = y[np.argmax(kernels)]
-            slopes = centred.T @ (share[:, None] * (y[near] - level.astype(np.longdouble)))
-            slopes -= np.outer(share @ centred, share @ (y[near] - level))
-            return (level + share @ (y[near] - level) + (lever / spread) @ slopes).astype(float)
-    return exact_local_line(X, y, point, bandwidth, weights)
+    def _training(self, row):
+        present = self.weights > 0
+        return present if self.labels is None else present & (self.labels != self.labels[row])
 
+    def _squares(self, row):
+        return (((self.X - self.targets[row]) / self.bandwidth) ** 2).sum(axis=1)
 
-def exact_local_line(X, y, point, bandwidth, weights):
-    """Many digits, on the distinct rows nearest the point; a vanishing ridge picks the least slope."""
-    distinct, group = np.unique(X, axis=0, return_inverse=True)
-    totals = np.bincount(group.ravel(), weights)
-    level = y[np.argmin((((X - point) / bandwidth) ** 2).sum(axis=1))]
-    means = np.column_stack(
-        [np.bincount(group.ravel(), weights * column) / totals for column in (y - level).T]
-    )
-    distances = (((distinct - point) / bandwidth) ** 2).sum(axis=1)
-    nearest = np.argsort(distances)
-    nearest = nearest[
-        (np.arange(len(nearest)) < 40) | (distances[nearest] < distances[nearest[:9][-1]] + 160)
-    ]
-    scales = [Fraction(h) for h in np.broadcast_to(bandwidth, X.shape[1])]
-    rows = [
-        [(Fraction(a) - Fraction(b)) / h for a, b, h in zip(distinct[i], point, scales, strict=True)]
-        for i in nearest
-    ]
-    squares = [sum(u * u for u in row) for row in rows]
-    # A gap of 200 in the exponent is as good as any larger one.
-    exponents, total = {}, Fraction(0)
-    for square, before in zip(sorted(squares), [min(squares), *sorted(squares)], strict=False):
-        total += min((square - before) / 2, 200)
-        exponents[square] = total
-    with mpmath.workdps(int(min(total, 200 * (len(point) + 3))) + 150):
-        exact = lambda value: mpmath.mpf(value.numerator) / value.denominator  # noqa: E731
-        design = mpmath.matrix([[1, *map(exact, row)] for row in rows])
-        k = [totals[i] * mpmath.exp(-exact(exponents[s])) for i, s in zip(nearest, squares, strict=True)]
-        ridge = mpmath.diag([0] + [mpmath.mpf(10) ** (70 - mpmath.mp.dps)] * len(point))
-        moments = mpmath.matrix(
-            [[weight * value for value in row] for weight, row in zip(k, design.tolist(), strict=True)]
-        ).T
-        solution = (moments * design + ridge) ** -1 * (moments * mpmath.matrix(means[nearest].tolist()))
-        return level + np.array([float(solution[0, c]) for c in range(y.shape[1])])
+    def _kernels(self, row):
+        """The rows that matter, their weighted kernels over a scale, its log, and the training weight."""
+        training, point = self._training(row), self.targets[row]
+        squares = np.where(training, self._squares(row), np.inf)
+        least = squares.min()
+        near = np.flatnonzero(squares < least * (1 + 1e-14) + _REACH)
+        if least < 1e3:
+            excess = squares[near] - least
+        elif least < 1e6 and np.finfo(np.longdouble).eps < 1e-18:
+            squares = (((self.X[near].astype(np.longdouble) - point) / self.bandwidth) ** 2).sum(axis=1)
+            excess = (squares - squares.min()).astype(float)
+        else:
+            squares, unit = self._exact_squares(row, near)
+            excess = ((squares - squares.min()) / unit).astype(float)
+        logs = self._log_weights[near] - excess / 2
+        top = logs.max()
+        near, logs = near[logs > top - 700], logs[logs > top - 700]
+        return near, np.exp(logs - top), top - least / 2, self.weights[training].sum()
+
+    def _line(self, row, near, shares, size):
+        X, y, heaviest = self.X[near], self.y[near], shares.argmax()
+        offsets, rises = (X - X[heaviest]) / self.bandwidth, y - y[heaviest]
+        centred, target = offsets - shares @ offsets, (self.targets[row] - X[heaviest]) / self.bandwidth
+        covariance = centred.T @ (shares[:, None] * centred)
+        spread = np.sqrt(covariance.diagonal())
+        if (
+            spread.min() > 1e-50
+            and (condition := np.linalg.cond(covariance / spread / spread[:, None])) < 1e4
+        ):
+            lever = np.linalg.solve(
+                covariance / spread / spread[:, None], (target - shares @ offsets) / spread
+            )
+            value = y[heaviest] + (shares * (1 + centred @ (lever / spread))) @ rises
+            gains = shares * (1 + (abs(offsets) + shares @ abs(offsets)) @ abs(lever / spread))
+            rounding = 1e-16 * (condition + 8 + (target**2).sum() - np.log(shares))
+            if ((gains * rounding) @ abs(rises) <= 5e-12 * np.maximum(size, abs(value))).all():
+                return value
+        return self._exact_line(row, size)
+
+    def _exact_line(self, row, size):
+        """The normal equations in integers. Only the kernels are rounded, each in its last bits."""
+        # Beyond `enough`, one term in the exponent is nothing beside another.
+        rows, largest = np.flatnonzero(self._training(row)), abs(self.y).max(axis=0)
+        depth = np.log(np.maximum(size[largest > 0] / largest[largest > 0], UNDERFLOW))
+        enough = 160 + np.ptp(self._log_weights[rows]) - depth.min(initial=0)
+        squares = self._squares(row)[rows]
+        order = np.argsort(squares)
+        rows = rows[squares < squares[order[self._spanning(rows[order])]] * (1 + 1e-14) + 2 * enough]
+        squares, unit = self._exact_squares(row, rows)
+        order = np.argsort(squares, kind="stable")
+        rows, squares = rows[order], squares[order]
+        self.integer_terms += len(rows) * (1 + len(self.bandwidth)) ** 2
+        gaps = np.minimum(np.diff(squares, prepend=squares[0]), int(2 * enough) * unit) / (2 * unit)
+        drops = np.cumsum(gaps.astype(np.longdouble))
+        kept = drops < drops[self._spanning(rows)] + enough
+        rows, bits = rows[kept], -drops[kept] / np.log(np.longdouble(2))
+        fractions, exponents = np.frexp(self.weights[rows] * np.exp2(bits % 1).astype(float))
+        exponents = exponents + (bits // 1).astype(int)
+        kernels = np.ldexp(fractions, 53).astype(np.int64).astype(object)
+        kernels <<= (exponents - exponents.min()).astype(object)
+
+        X, targets, widths = self._exact_X
+        y, y_shift = self._exact_y
+        design = np.c_[X[rows] - targets[row], np.ones(len(rows), object)]
+        system = (design.T * kernels) @ np.c_[design, y[rows]]
+        if self._rank(rows) < design.shape[1]:  # a vanishing ridge picks the least slope per bandwidth
+            system <<= 1000 + 2 * max(widths).bit_length()
+            system[np.diag_indices(len(widths))] += widths**2
+        before = 1
+        for k in range(len(widths)):  # Bareiss's elimination, which leaves the intercept
+            system[k + 1 :] = (
+                system[k + 1 :] * system[k, k] - np.outer(system[k + 1 :, k], system[k])
+            ) // before
+            before = system[k, k]
+        return (system[-1, len(widths) + 1 :] / (system[-1, len(widths)] << y_shift)).astype(float)
+
+    def _exact_squares(self, row, rows):
+        """Squared distances in bandwidths, as integers over a common denominator."""
+        X, targets, widths = self._exact_X
+        unit = math.lcm(*widths**2)
+        return (X[rows] - targets[row]) ** 2 @ (unit // widths**2), unit
+
+    def _directions(self, rows):
+        """The places in `rows` of those that lie outside the flat through all before them."""
+        X, basis, seen = self._exact_X[0], [], set()
+        for place, row in enumerate(rows):
+            if (key := self.X[row].tobytes()) in seen:
+                continue
+            seen.add(key)
+            vector = np.append(X[row], 1)
+            for lead, other in basis:
+                vector = vector * other[lead] - other * vector[lead]
+            if vector.any():
+                basis.append((np.flatnonzero(vector)[0], vector // math.gcd(*vector)))
+                yield place
+                if len(basis) > X.shape[1]:
+                    return
+
+    def _rank(self, rows):
+        return sum(1 for _ in zip(range(self._full_rank), self._directions(rows), strict=False))
+
+    def _spanning(self, rows):
+        """The place of the last row that adds a direction."""
+        return max(place for _, place in zip(range(self._full_rank), self._directions(rows), strict=False))
+
+    @cached_property
+    def _full_rank(self):
+        return len(list(self._directions(np.flatnonzero(self.weights))))
+
+    @cached_property
+    def _log_weights(self):
+        return np.log(np.where(self.weights > 0, self.weights, 1))
+
+    @cached_property
+    def _exact_X(self):
+        every = as_integers(np.vstack([self.X, self.targets, self.bandwidth]))[0]
+        return every[: len(self.X)], every[len(self.X) : -1], every[-1]
+
+    @cached_property
+    def _exact_y(self):
+        return as_integers(self.y)
 
 
 def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=None, rows=None, others=()):
-    """Hold the promise at `rows`: of `targets`, or else of X with each row or its fold left out.
-
-    `others` are more answers to the same question.
-    """
-    X, got = columns(X), columns(got)
-    weights = np.ones(len(X)) if weights is None else weights
-    labels = np.arange(len(X)) if labels is None else labels
-    bandwidth = np.asarray(model.bandwidth)
+    """Hold the promise at `rows`, by default all. `others` are more answers to the same question."""
+    refits = Refits(X, y, model.bandwidth, weights, labels, targets)
+    answers = np.array([columns(answer) for answer in (got, *others)])
+    floor = 0 if y is None else UNDERFLOW * abs(refits.y).max(axis=0)
     for row in range(len(got)) if rows is None else rows:
-        train = (weights > 0) & (labels != labels[row] if targets is None else True)
-        point = (X if targets is None else columns(targets))[row]
         if y is None:
-            expected = log_density(X[train], point, bandwidth, weights[train])
+            expected = refits.log_density(row)
             allowed = 1e-10 * (1 + abs(expected))
         else:
-            responses = columns(y)[train]
-            expected, size = regression(
-                X[train], responses, point, bandwidth, weights[train], model.stabilizer, model.degree
-            )
-            allowed = 1e-10 * np.maximum(size, abs(expected)) + 1e-200 * abs(responses).max(axis=0)
-            if model.degree:  # the ridge of `exact_local_line` leaves this much
-                allowed += 1e-80 * abs(responses).max(axis=0)
-            if model.degree and X.shape[1] > 1:  # a nearly singular plane magnifies the last bit of X twice
-                allowed += 1e-14 * expected**2 / np.maximum(size, 1e-8 * abs(expected) + 1e-300)
-        for answer in (got, *others):
-            assert np.all(abs(answer[row] - expected) <= allowed), (row, point, answer[row], expected)
+            expected, size = refits.regression(row, model.stabilizer, model.degree)
+            allowed = 1e-10 * np.maximum(size, abs(expected)) + floor
+        errors = abs(answers[:, row] - expected)
+        assert (errors <= allowed).all(), (
+            f"row {row} at {refits.targets[row]} is {answers[:, row].tolist()}, not {expected}: "
+            f"{np.nanmax(errors / (allowed + 1e-320)):.2g} times the tolerance"
+        )
 
 
 def telling_rows(X, bandwidth, rng, count=6):

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import peers
-from kernel_oracle import SHAPES, columns, log_density, regression, telling_rows
+from kernel_oracle import SHAPES, Refits, telling_rows
 
 from jobs import OURS, Job, power
 from loocore import KernelDensity, KernelRegression, loo
@@ -30,13 +30,13 @@ def our_regression(X, y, h):
 
 def worst_row(answer, X, *rest):
     """The error as the promise measures it, at the most isolated rows and a few others."""
-    (*y, h), X, worst = rest, columns(X), 0.0
+    (*y, h), worst = rest, 0.0
+    refits = Refits(X, y[0] if y else None, h)
     for row in telling_rows(X, h, np.random.default_rng(0), 2):
-        others, weights = np.delete(X, row, axis=0), np.ones(len(X) - 1)
         if y:
-            exact, size = regression(others, np.delete(y[0], row), X[row], h, weights)
+            (exact,), (size,) = refits.regression(row)
         else:
-            size = 1 + abs(exact := log_density(others, X[row], h, weights))
+            size = 1 + abs(exact := refits.log_density(row))
         worst = max(worst, np.nan_to_num(abs(answer[1][row] - exact) / size, nan=np.inf, posinf=np.inf))
     return float(worst)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -122,18 +122,31 @@ class KernelRegression(KernelModel):
         self, data: Data, targets: Floats | None, folds: Folds | None, threads: int
     ) -> tuple[Floats, Floats | None, int]:
         assert data.y is not None
-        X, bandwidths = data.X, self._bandwidths(data.X.shape[1])
-        if self.degree and X.shape[1] > 1:
-            if X.shape[1] > MAX_LOCAL_LINEAR_COLUMNS:
-                raise ValueError(
-                    f"degree=1 takes at most {MAX_LOCAL_LINEAR_COLUMNS} columns; X has {X.shape[1]}"
-                )
-            X, targets, bandwidths = _principal_axes(data, targets, bandwidths)
-        with Progress("kernel sums") as progress:
-            smoothed = native.kernels.kernel_regression(
-                X, data.y, data.weights, targets, *_labels(folds), bandwidths,
-                self.stabilizer, self.degree, threads, progress,
-            )  # fmt: skip
+        y, columns = data.y, data.X.shape[1]
+        if self.degree and columns > MAX_LOCAL_LINEAR_COLUMNS:
+            raise ValueError(f"degree=1 takes at most {MAX_LOCAL_LINEAR_COLUMNS} columns; X has {columns}")
+
+        def smooth(X: Floats, at: Floats | None, bandwidths: Floats, **options: Any) -> Any:
+            with Progress("kernel sums") as progress:
+                return native.kernels.kernel_regression(
+                    X, y, data.weights, at, *_labels(folds), bandwidths,
+                    self.stabilizer, self.degree, threads, progress, **options,
+                )  # fmt: skip
+
+        bandwidths = self._bandwidths(columns)
+        frame = _principal_frame(data, bandwidths) if self.degree and columns > 1 else None
+        if frame is None:
+            smoothed = smooth(data.X, targets, bandwidths)
+        else:
+            rotated_targets = None if targets is None else frame.rotate(targets)
+            smoothed = smooth(frame.rotate(data.X), rotated_targets, np.ones(len(frame.axes)), rotated=True)
+            redo = frame.is_far_off(data.X if targets is None else targets)
+            redo |= np.isnan(smoothed[0] if y.ndim == 1 else smoothed[0][:, 0])
+            if redo.any():
+                again = smooth(data.X, targets, bandwidths, wanted=redo)
+                smoothed[0][redo] = again[0][redo]
+                if targets is None:
+                    smoothed[1][redo] = again[1][redo]
         # Only a line can leave the range of y. The risk would show it, but not in every row.
         if self.degree and (targets is not None or data.weights is not None):
             require_finite(smoothed[0])
@@ -190,29 +203,42 @@ def _snapshot(data: Data) -> Data:
     return Data(X, y, weights)
 
 
-def _principal_axes(
-    data: Data, targets: Floats | None, bandwidths: Floats
-) -> tuple[Floats, Floats | None, Floats]:
-    """Sources, targets and bandwidths, rotated if the columns are nearly collinear, less any flat direction.
+class _Frame(NamedTuple):
+    """Coordinates in bandwidths along the principal axes of X, less any direction in which it is flat."""
 
-    That changes no kernel weight, and spares each row the slow solver for ill-conditioned neighbours.
+    origin: Floats
+    axes: Floats
+    flat_axes: Floats
+    tolerance: float  # the distance along `flat_axes` up to which the axes' own error does not matter
+
+    def rotate(self, rows: Floats) -> Floats:
+        return native.kernels.rotate(rows, self.origin, self.axes)
+
+    def is_far_off(self, rows: Floats) -> NDArray[np.bool_]:
+        return (np.abs(native.kernels.rotate(rows, self.origin, self.flat_axes)) > self.tolerance).any(axis=1)
+
+
+def _principal_frame(data: Data, bandwidths: Floats) -> _Frame | None:
+    """None unless the columns are nearly collinear.
+
+    Rotating changes no kernel weight, and spares most rows the slow solver for ill-conditioned neighbours.
     """
-    unchanged = data.X, targets, bandwidths
     training = data.X if data.weights is None or data.weights.all() else data.X[data.weights > 0]
     with np.errstate(over="raise", invalid="raise"), serial_algebra():
         sample = training[:: max(len(training) // (16 * len(bandwidths)), 1)]
         if _relative_spreads(sample - sample[0]).min() > 0.03:
-            return unchanged
-        scaled = (training - training[0]) / bandwidths
-        if np.abs(scaled).max() > 1e4:  # rotating would round away too much
-            return unchanged
-        rank = max(int((_relative_spreads(scaled) > 1e-13).sum()), 1)
-        axes = np.linalg.svd(scaled, full_matrices=False)[2][:rank] / bandwidths
-
-        def rotate(rows: Floats) -> Floats:
-            return np.einsum("ij,kj", rows - training[0], axes)  # unlike BLAS, it keeps ties tied
-
-        return rotate(data.X), None if targets is None else rotate(targets), np.ones(rank)
+            return None
+        origin = sample[np.abs((sample - np.median(sample, axis=0)) / bandwidths).sum(axis=1).argmin()]
+        scaled = (training - origin) / bandwidths
+        widths = np.abs(scaled).max(axis=0) * bandwidths
+        offset = (np.abs(origin) / np.where(widths > 0, widths, np.inf)).max()
+        rank = int((_relative_spreads(scaled) > min(2e-15 * (1 + offset), 1e-11)).sum())  # less is rounding
+        _, lengths, axes = np.linalg.svd(np.linalg.qr(scaled, "r"))
+        if not lengths[max(rank - 1, 0)] > max(1e-12 * lengths[0], 1e-50):
+            return None
+        thinnest = min(lengths[rank - 1] / math.sqrt(len(scaled)), 1)
+        tolerance = 1e3 * thinnest * lengths[rank - 1] / lengths[0]
+        return _Frame(origin, axes[:rank] / bandwidths, axes[rank:] / bandwidths, tolerance)
 
 
 def _relative_spreads(offsets: Floats) -> Floats:

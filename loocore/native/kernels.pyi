@@ -93,8 +93,17 @@ def kernel_regression(
     degree: int,
     threads: int,
     progress: Callable[[float], None] | None,
+    rotated: bool = False,
+    wanted: NDArray[np.bool_] | None = None,
 ) -> tuple[Floats, Floats | None, int]:
-    """Predictions at the targets, or held-out predictions and residuals; and `fingerprint`."""
+    """Predictions at the targets, or held-out predictions and residuals; and `fingerprint`.
+
+    If X and the targets were `rotated`, a row where their rounding matters gets NaN for its first response.
+    Only the `wanted` rows are written.
+    """
+
+def rotate(X: Floats, origin: Floats, axes: Floats) -> Floats:
+    """`(X - origin) @ axes.T`, rounded once."""
 
 def fingerprint(X: Floats, y: Floats | None, weights: Floats | None, threads: int) -> int:
     """A hash of the data, which the kernel models get for nothing while they scan it."""

@@ -27,7 +27,7 @@ cdef double squared_density_integral(const Problem* solved) noexcept nogil:
 
 cdef Problem pose_arrays(
     cnp.ndarray X, cnp.ndarray y, cnp.ndarray weights, cnp.ndarray targets, cnp.ndarray bandwidth, int degree
-) noexcept:
+):
     cdef Smoother job
     memset(&job, 0, sizeof(job))
     job.x, job.y, job.weights, job.targets = view(X), view(y), view(weights), view(targets)
@@ -60,15 +60,37 @@ def kernel_density(
 
 
 def kernel_regression(
-    X, y, weights, targets, labels, Py_ssize_t folds, bandwidth, double stabilizer, int degree, int threads, progress
+    X, y, weights, targets, labels, Py_ssize_t folds, bandwidth, double stabilizer, int degree, int threads, progress,
+    bint rotated=False, wanted=None,
 ):
     cdef Problem p = pose_arrays(X, y, weights, targets, bandwidth, degree)
     cdef cnp.ndarray predictions = new_like(p.targets.rows, y)
     cdef cnp.ndarray residuals = new_like(p.targets.rows, y) if targets is None else None
     p.labels, p.folds, p.stabilizer = <int32_t*>address(labels), folds, stabilizer
     p.out, p.residuals = <double*>address(predictions), <double*>address(residuals)
+    flags = None if wanted is None else np.append(wanted, np.zeros(16, bool))  # they are read by words
+    p.rotated, p.wanted = rotated, <uint8_t*>address(flags)
     run_problem(&p, False, threads, progress)
     return predictions, residuals, p.fingerprint
+
+
+def rotate(cnp.ndarray X, cnp.ndarray origin, cnp.ndarray axes):
+    cdef Matrix x = view(X), start = view(origin), directions = view(axes)
+    cdef cnp.ndarray result = new_columns(x.rows, directions.rows)
+    cdef double* out = <double*>address(result)
+    cdef Py_ssize_t i, k, a
+    cdef Wide total, offset
+    cdef Lanes rows
+    with nogil:
+        for i from 0 <= i < x.rows by LANES:
+            rows = lanes_from(i, NULL, x.rows)
+            for k in range(directions.rows):
+                total = widen(splat(0.0))
+                for a in range(x.columns):
+                    offset = exact_sum(fetch(&x, a, rows), splat(-entry(&start, a, 0)[0]))
+                    total = wide_sum(total, wide_product(offset, widen(splat(entry(&directions, k, a)[0]))))
+                put(out + k * x.rows, rows, total.high)
+    return result
 
 
 def fingerprint(X, y, weights, int threads):

@@ -53,7 +53,7 @@ cdef int evaluate_crowd(const Crowd* crowd, const Cloud* targets, Py_ssize_t i, 
     for k in range(crowd.count):
         add_patch_sums(crowd, crowd.patches + k, t, u)
     for k in range(p.channels):
-        t.error[k], t.size[k] = 4e-15 * t.size[k] * spread + tail * p.bound[k], t.size[k] / spread
+        t.error[k], t.size[k] = (4e-15 + crowd.rounding) * t.size[k] * spread + tail * p.bound[k], t.size[k] / spread
     for k in range(p.terms if p.held_out and p.labels == NULL else 0):
         own = channel_at(p, crowd.fields[k].channel, rows)
         own = keep(~equal(own, splat(0.0)), own * vexp(-exponent))

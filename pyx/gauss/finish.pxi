@@ -88,13 +88,25 @@ cdef inline void solve_factored(const vec* factor, Py_ssize_t d, vec* v) noexcep
             v[a] = v[a] - factor[b * d + a] * v[b]
 
 
+cdef vec rotation_error(const Problem* p, const Tally* t, Lanes rows) noexcept nogil:
+    """The relative error in the sums that rounding the coordinates amounts to."""
+    cdef vec rounding, error = splat(0.0)
+    cdef Py_ssize_t a
+    for a in range(p.d):
+        rounding = 2e-16 * (vabs(fetch(&p.targets, a, rows)) * p.scale[a] + vabs(t.offset[a]) + t.span[a])
+        error = error + rounding * (splat(1.0) / t.reach[a] + vabs(t.offset[a]) + 4.0)
+    return error
+
+
 cdef inline bits fit_lines(const Problem* p, const Tally* t, Lanes rows, Py_ssize_t d) noexcept nogil:
     """Local linear predictions from the normal equations, and whether their errors stay small."""
     cdef vec* factor = t.solver
     cdef vec* mean = factor + d * d
     cdef vec* lever = mean + d
     cdef vec* slope = lever + d
-    cdef vec inverse = splat(1.0) / t.sums[0], noise = t.error[0] * inverse, gain = splat(1.0), value, level, swing
+    cdef vec blur = rotation_error(p, t, rows) if p.rotated else splat(0.0)
+    cdef vec inverse = splat(1.0) / t.sums[0], noise = t.error[0] * inverse + blur
+    cdef vec gain = splat(1.0), steepest = splat(0.0), value, level, swing, error
     cdef bits flat, ok = less(splat(0.0), t.sums[0])
     cdef const vec* sums
     cdef Py_ssize_t a, b, k, c
@@ -113,7 +125,7 @@ cdef inline bits fit_lines(const Problem* p, const Tally* t, Lanes rows, Py_ssiz
         factor[a * d + a] = keep(~flat, splat(1.0) / value)
     solve_factored(factor, d, lever)
     for a in range(d):
-        gain = gain + vabs(lever[a]) * t.reach[a]
+        gain, steepest = gain + vabs(lever[a]) * t.reach[a], steepest + vabs(lever[a])
     for c in range(1, p.channels):
         sums = t.sums + first_term(p, c)
         value = level = sums[0] * inverse
@@ -124,8 +136,10 @@ cdef inline bits fit_lines(const Problem* p, const Tally* t, Lanes rows, Py_ssiz
         swing = vabs(level)
         for a in range(d):
             swing = swing + vabs(slope[a]) * t.span[a]
+        error = gain * (t.error[c] + blur * size_of(p, t, c) + noise * t.sums[0] * swing)
+        error = error + vmax(steepest * p.bound[c], splat(1.0)) * 1e-298  # kernels that underflowed
         level = vmax(size_of(p, t, c), vabs(value) * t.sums[0])
-        ok = ok & at_most(gain * (t.error[c] + t.error[0] * swing), 2 * TOLERANCE * level)
+        ok = ok & at_most(error, 2 * TOLERANCE * level + UNDERFLOW * t.sums[0])
         put_prediction(p, c, rows, value)
     return ok
 
@@ -161,11 +175,13 @@ cdef bits put_bounded_sums(const Problem* p, const Tally* t, Lanes rows, vec exp
     """Terms, their exponent, the worst relative error, and for each axis the reach and reach * span."""
     cdef Py_ssize_t c, a, n = p.targets.rows
     cdef double* out = p.out + p.terms * n
-    cdef vec worst = splat(0.0), offset
+    cdef vec worst = splat(0.0), offset, error
     cdef bits some = less(splat(0.0), t.sums[0]), ok = equal(worst, worst)
     put_sums(p, t, rows, splat(1.0))
     for c in range(p.channels):
-        worst = vmax(worst, keep(less(splat(0.0), t.error[c]), t.error[c] / size_of(p, t, c)))
+        # A kernel's relative rounding grows with its exponent, which the subtraction does not cancel.
+        error = t.error[c] / size_of(p, t, c) + 3e-16 * vabs(vlog(size_of(p, t, c) * (p.x.rows / p.bound[c])))
+        worst = vmax(worst, keep(less(splat(0.0), t.error[c]), error))
     put(out, rows, exponent)
     put(out + n, rows, worst + 3e-16)
     for a in range(p.d if p.weight_order else 0):

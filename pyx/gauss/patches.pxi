@@ -18,6 +18,7 @@ cdef struct Crowd:  # targets within two bandwidths of each other along each axi
     const Field* fields
     double[2] centre, radius, widest  # the last is the greatest half-width of a patch
     double limit
+    double rounding  # of the kernels, from axes whose excesses cancel
     double* negligible  # for each channel, a magnitude that cannot matter to any target
     Patch* patches
     Py_ssize_t count
@@ -180,8 +181,8 @@ cdef bint expand_patches(Team* team, Crowd* crowd) noexcept nogil:
     cdef Tally* t = &crowd.q.t
     cdef Py_ssize_t i, a, k, room = 0
     cdef Patch* patch
-    cdef double swing
-    crowd.count, crowd.widest[0], crowd.widest[1] = 0, 0, 0
+    cdef double swing, rounding
+    crowd.count, crowd.widest[0], crowd.widest[1], crowd.rounding = 0, 0, 0, 0
     find_patches(crowd, 1, 0, crowd.q.tree.first_leaf * LEAF)
     for i in range(crowd.count):
         patch = crowd.patches + i
@@ -190,11 +191,14 @@ cdef bint expand_patches(Team* team, Crowd* crowd) noexcept nogil:
     cdef double* series = zeros(team, room)
     clear_sums(p, t)
     for i in range(crowd.count):
-        patch, swing = crowd.patches + i, 0
+        patch, swing, rounding = crowd.patches + i, 0, 0
         for a in range(p.d):
             patch.slope[a] = (patch.low[a] / 2 + patch.high[a] / 2 - lane(crowd.q.pivot[a], 0)) * p.scale[a]
             crowd.widest[a] = max(crowd.widest[a], (patch.high[a] - patch.low[a]) * p.scale[a] / 2)
             swing += crowd.radius[a] * (fabs(patch.slope[a]) + 2)
+            rounding += 2e-16 * (fabs(patch.slope[a]) + 2) * fabs(lane(t.offset[a], 0))
+        if p.d > 1:
+            crowd.rounding = max(crowd.rounding, rounding)
         if swing > 200 or crowd.count > MOST_PATCHES or (poll(team) if i % 16 == 0 else failed(team)):
             return False
         patch.series, patch.sizes = series, series + p.terms * patch.lines * SERIES

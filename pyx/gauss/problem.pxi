@@ -8,6 +8,7 @@ from libc.math cimport M_PI, cos, frexp, ldexp
 
 cdef extern from *:
     const double TOLERANCE "3e-11"  # for a route's bound on its own relative error; 1e-10 is promised
+    const double UNDERFLOW "1e-201"  # of the largest response: what any prediction may be off by
     const double HALF_LOG2_E "0.7213475204444817"  # the kernel is 2^(-HALF_LOG2_E * squared distance)
     const uint64_t GOLDEN "0x9E3779B97F4A7C15ULL"  # 2^64 over the golden ratio, for hashing
     const double LARGEST_CELL "17592186044416.0"  # 2^44: past it, x / spacing is too coarse to number cells
@@ -32,12 +33,15 @@ cdef struct Problem:
     int weight_order, response_order  # the highest monomials wanted
     double stabilizer
     bint rough  # stabilized predictions may be accurate only beside the largest response
+    bint rotated  # x and the targets were computed, and so rounded: a row where that matters gets NaN
+    uint8_t* wanted  # flags for the only targets to serve, or NULL
     double* out  # column-major
     double* residuals  # or NULL
     double* pair_total  # NULL, or gets the weighted sum over all pairs of a kernel sqrt(2) times as wide
 
     # Filled in by `survey`.
     Py_ssize_t d, channels, terms, weight_terms, response_terms
+    const double* given_bandwidth  # `bandwidth` may be narrowed where the kernel is flat
     double* scale  # 1 / bandwidth
     double* low
     double* high

@@ -115,7 +115,11 @@ cdef void serve_each(Team* team, Sweep* job) noexcept nogil:
     sum_by_tree(team, job)
     keep_pending(team, job, team.newest)
     if last and job.targets.count and p.weight_order and p.output == PREDICTION:
-        fit_stiff_lines(team, job)
+        if p.rotated:
+            for i in range(job.targets.count):
+                p.out[job.targets.rows[i]] = NAN
+        else:
+            fit_stiff_lines(team, job)
     for i in range(1, every.count if merge and not failed(team) else 0):
         if repeats_last(p, &every, i):
             if p.output == LOG_DENSITY:
@@ -223,13 +227,15 @@ cdef void solve(Team* team, Problem* p) noexcept nogil:
     cdef bint gridded
     cdef const double* given = p.bandwidth  # `survey` swaps in a copy that does not outlive this call
     survey(team, p)
-    if not failed(team) and p.targets.rows:
+    if p.wanted != NULL:
+        pending = p.wanted
+    elif not failed(team) and p.targets.rows:
         find_heavy_rows(p)
         gridded = line_applies(&line, p)
         if p.pair_total != NULL and not (gridded and holds_all_sources(&line)):
             p.pair_total[0] = sum_all_pairs(team, p)
         pending = serve_by_line(team, &line) if gridded else NULL
-    if not failed(team) and p.labels != NULL and p.d <= 3 and p.x.rows > 2000:
+    if not failed(team) and p.wanted == NULL and p.labels != NULL and p.d <= 3 and p.x.rows > 2000:
         if pending == NULL or list_flags(pending, p.x.rows, NULL) > p.x.rows // 64:
             pending = subtract_folds(team, p)
     if not failed(team):

@@ -136,7 +136,7 @@ cdef void survey(Team* team, Problem* p) noexcept nogil:
         p.log_norm -= log(p.bandwidth[a] * sqrt(2 * M_PI))
         if not isfinite(p.high[a] - p.low[a]):
             fail(team, NOT_FINITE)
-    p.bandwidth = widths
+    p.given_bandwidth, p.bandwidth = p.bandwidth, widths
     p.unit[0], p.bound[0], p.cancels[0] = 1, p.total_weight, False
     for c in range(1, channels):
         largest = max(-p.unit[c], p.bound[c])

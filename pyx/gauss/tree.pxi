@@ -7,6 +7,7 @@ cdef enum:
     LEAF = 16
     SEVERAL = -1
     NOBODY = -3
+    FAR_PIVOT = 400  # a squared distance; up to it, rounding moves a kernel by under 2e-13
     TREE_BATCH = 16  # vectors of targets in a task
 
 cdef struct Tree:  # node 1 is the root, node k has children 2k and 2k + 1, and leaves are runs of the cloud
@@ -35,6 +36,7 @@ cdef struct Query:  # one vector of targets
     vec owner, limit  # sources whose squared distance exceeds the pivot's by `limit` are passed over
     vec place  # of the pivot in the cloud, or -1
     double slack
+    bint far  # whether a pivot is so far away that the axes' excesses can cancel
 
 
 cdef inline int32_t joint_owner(int32_t a, int32_t b) noexcept nogil:
@@ -97,15 +99,53 @@ cdef inline vec axis_excess(const Query* q, Py_ssize_t axis, Py_ssize_t d, vec x
     return delta * (delta + 2.0 * q.t.offset[axis])
 
 
+cdef Wide exact_excess(const Query* q, const vec* x) noexcept nogil:
+    """The excess over all axes, with twice the digits."""
+    cdef Wide scale, delta, beyond, total = widen(splat(0.0))
+    cdef Py_ssize_t a
+    for a in range(q.p.d):
+        scale, delta = wide_reciprocal(widen(splat(q.p.bandwidth[a]))), exact_sum(x[a], -q.pivot[a])
+        beyond = wide_sum(exact_sum(x[a], -q.target[a]), exact_sum(q.pivot[a], -q.target[a]))
+        total = wide_sum(total, wide_product(wide_product(delta, scale), wide_product(beyond, scale)))
+    return total
+
+
+cdef inline vec axis_rounding(const Query* q, Py_ssize_t axis, vec x) noexcept nogil:
+    """A bound on the error of `axis_excess` in several dimensions."""
+    cdef vec delta = vabs(x - q.pivot[axis]) * q.p.scale[axis]
+    return vmin(1e-15 * delta * (delta + 2.0 * vabs(q.t.offset[axis])), splat(1e300))
+
+
+cdef void sharpen_excess(const Query* q, Py_ssize_t start, vec* excess) noexcept nogil:
+    """Redo the excesses in a leaf whose rounding could matter, as when two far sources are equally far."""
+    cdef const Cloud* cloud = &q.tree.cloud
+    cdef vec* x = q.t.spare + (2 + LEAF) * q.p.d
+    cdef vec rounding
+    cdef bits blurred
+    cdef Py_ssize_t a
+    cdef int j
+    for j in range(LEAF):
+        rounding = splat(0.0)
+        for a in range(q.p.d):
+            x[a] = splat(cloud.coordinates[a * cloud.stride + start + j])
+            rounding = rounding + axis_rounding(q, a, x[a])
+        blurred = less(splat(1e-13), rounding) & less(excess[j] - rounding, q.limit) & less(rounding, splat(1e290))
+        if lane_flags(blurred):
+            excess[j] = where(blurred, exact_excess(q, x).high, excess[j])
+
+
 cdef inline vec node_excess(const Query* q, Py_ssize_t node, Py_ssize_t d) noexcept nogil:
     """The least excess in a node's box; infinite if it is empty or holds only the target's fold."""
     cdef const double* box = q.tree.boxes + 2 * node * d
-    cdef vec excess = splat(0.0)
+    cdef vec nearest, excess = splat(0.0)
     cdef Py_ssize_t a
     if q.tree.owners[node] == NOBODY:
         return splat(INFINITY)
     for a in range(d):
-        excess = excess + axis_excess(q, a, d, clamp(q.target[a], box[2 * a], box[2 * a + 1]))
+        nearest = clamp(q.target[a], box[2 * a], box[2 * a + 1])
+        excess = excess + axis_excess(q, a, d, nearest)
+        if d > 1 and q.far:
+            excess = excess - axis_rounding(q, a, nearest)
     if q.tree.owners[node] != SEVERAL:
         excess = where(equal(q.owner, splat(q.tree.owners[node])), splat(INFINITY), excess)
     return excess
@@ -129,6 +169,17 @@ cdef inline void leaf_excess(const Query* q, Py_ssize_t start, Py_ssize_t d, vec
             excess[j] = excess[j] + axis_excess(q, a, d, x)
             if deltas != NULL:
                 deltas[a * LEAF + j] = clamp((x - q.pivot[a]) * q.p.scale[a], -1e150, 1e150)
+    if d > 1 and q.far:
+        sharpen_excess(q, start, excess)
+
+
+cdef inline vec pivot_square(const Query* q) noexcept nogil:
+    """The squared distance from the target to the pivot."""
+    cdef vec square = splat(0.0)
+    cdef Py_ssize_t a
+    for a in range(q.p.d):
+        square = square + q.t.offset[a] * q.t.offset[a]
+    return square
 
 
 cdef inline void search_leaf(Query* q, Py_ssize_t start, Py_ssize_t d) noexcept nogil:
@@ -153,6 +204,7 @@ cdef inline void search_leaf(Query* q, Py_ssize_t start, Py_ssize_t d) noexcept 
         for a in range(d):
             place = gather(q.tree.cloud.coordinates + a * q.tree.cloud.stride, places)
             set_pivot(q, a, where(moved, place, q.pivot[a]))
+        q.far = lane_flags(less(splat(1e7), pivot_square(q))) != 0  # nearer, rounding cannot mislead a search
         if not lane_flags(moved & less(splat(1e9), vabs(best))):
             return  # after a longer move, rounding may have hidden a nearer source
 
@@ -272,8 +324,9 @@ cdef void find_pivots(Query* q, Py_ssize_t near) noexcept nogil:
     cdef Py_ssize_t a
     for a in range(q.p.d):
         set_pivot(q, a, q.target[a])
-    q.limit, q.place = splat(INFINITY), splat(-1.0)
+    q.limit, q.place, q.far = splat(INFINITY), splat(-1.0), False
     climb(q, q.tree.first_leaf + near // LEAF, False)
+    q.far = lane_flags(less(splat(FAR_PIVOT), pivot_square(q))) != 0
 
 
 cdef inline void clear_sums(const Problem* p, Tally* t) noexcept nogil:
@@ -330,9 +383,7 @@ cdef void sum_batch(void* context, Py_ssize_t batch, int thread) noexcept nogil:
         sum_about_pivots(&q, near)
         if recentre(&q):
             sum_about_pivots(&q, near)
-        exponent = splat(0.0)
-        for a in range(p.d):
-            exponent = exponent - 0.5 * q.t.offset[a] * q.t.offset[a]
+        exponent = -0.5 * pivot_square(&q)
         if job.totals != NULL:
             totals = dense(job.totals, p.targets.rows, 1)
             for c in range(1, p.channels):

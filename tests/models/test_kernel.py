@@ -89,6 +89,47 @@ def test_local_plane_passes_through_its_only_three_points():
     assert fitted.predict(X[:1]) == pytest.approx(7.8e21, rel=1e-12)
 
 
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("distance", [30, 700, 1e5, 1e9])
+@pytest.mark.parametrize("copies", [1, 4000])
+def test_two_far_neighbours_that_are_almost_equally_far(distance, copies, rng):
+    h = np.array([0.3, 0.7])
+    X = np.repeat(np.array([[0.6, 0.8], [-0.8, 0.6]]) * distance * h, copies, axis=0)
+    y, targets = np.repeat([0.0, 1.0], copies), rng.normal(size=(200, 2)) * h / distance
+    for model in KernelRegression(h), KernelRegression(h, degree=1):
+        assert_refits(
+            model,
+            model.fit(X, y).predict(targets),
+            X,
+            y,
+            targets=targets,
+            rows=range(0, 200, copies // 200 + 1),
+        )
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("thickness", [1e-3, 1e-6, 1e-9])
+def test_a_plane_through_nearly_collinear_rows(thickness, rng):
+    x = rng.normal(size=60)
+    X, y = np.c_[x, 3 * x + thickness * rng.normal(size=60)], np.exp(10 * x)
+    for h in 0.01, 0.3:
+        model = KernelRegression(h, degree=1)
+        assert_refits(model, loo(model, X, y).predictions, X, y)
+
+
+def test_rows_that_are_collinear_but_for_their_last_bits_count_as_collinear(rng):
+    """Fahrenheit beside Celsius, and one row far off the line, which has no weight to speak of."""
+    celsius, y = rng.normal(size=80).round(1) * 5, rng.normal(size=81)
+    X = np.vstack([np.c_[celsius, 1.8 * celsius + 32], [0, 1000]])
+    expected = loo(KernelRegression(2 / np.hypot(1, 1.8), degree=1), celsius, y[:80]).predictions
+    assert loo(KernelRegression(2, degree=1), X, y).predictions[:80] == pytest.approx(expected, abs=1e-10)
+
+
+def test_the_least_slope_is_per_bandwidth_however_wide():
+    fitted = KernelRegression((1e100, 1e70), degree=1).fit([[0, 0], [1, 1], [2, 2]], [0, 1, 2])
+    assert fitted.predict([[1, 0], [0, 1]]) == pytest.approx([0, 1], abs=1e-12)
+
+
 def test_own_huge_response_beside_a_dominant_weight(rng):
     x, y, w = rng.normal(size=430), rng.normal(size=430), np.ones(430)
     y[0], w[0], w[1] = 1e13, 1e6, 1e16
