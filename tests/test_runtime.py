@@ -1,6 +1,9 @@
 """How the library behaves in a process: imports, threads, signals and memory."""
 
+import importlib.metadata
 import os
+import platform
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +11,7 @@ import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -29,14 +33,14 @@ def memory(field):  # in bytes: 0 is the address space, 1 the resident set
 """
 
 
-def command(script):
-    return [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+def command(script, setup=""):
+    return [sys.executable, "-c", textwrap.dedent(setup) + PRELUDE + textwrap.dedent(script)]
 
 
-def output(script, **environment):
-    """What a fresh interpreter prints, with any error."""
+def output(script, setup="", **environment):
+    """What a fresh interpreter prints, with any error. `setup` runs before loocore is imported."""
     done = subprocess.run(
-        command(script), env=os.environ | environment, capture_output=True, text=True, timeout=300
+        command(script, setup), env=os.environ | environment, capture_output=True, text=True, timeout=300
     )
     return (done.stdout + (done.stderr if done.returncode else "")).strip()
 
@@ -74,6 +78,105 @@ def test_the_environment_is_respected(name):
 
 def test_an_unknown_instruction_set_is_refused():
     assert "LOOCORE_INSTRUCTION_SET is 'mmx'" in output("", LOOCORE_INSTRUCTION_SET="mmx")
+
+
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="reads x86's flags")
+def test_the_cpu_is_read_as_linux_reads_it():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {
+        "avx512": {"avx2", "fma", "avx512f", "avx512dq", "avx512vl", "avx512bw"},
+        "avx2": {"avx2", "fma"},
+        "baseline": set(),
+    }
+    assert native._cpu.instruction_sets() == [name for name in needs if needs[name] <= flags]
+
+
+@pytest.mark.parametrize(("built", "expected"), [("_baseline", "['baseline'] 1.5"), ("_none", "no kernels")])
+def test_a_build_may_lack_instruction_sets(built, expected, tmp_path):
+    """The loader alone is copied, under another name so that it finds no other build."""
+    folder = tmp_path / "partial"
+    folder.mkdir()
+    shutil.copy(native.__file__, folder)
+    for module in Path(native._cpu.__file__).parent.glob(f"{built}.*"):
+        shutil.copy(module, folder)
+    script = f"""
+        sys.path.append({str(tmp_path)!r})
+        import partial
+        loocore.native.kernels = partial.kernels
+        print(partial.INSTRUCTION_SETS, loo(loocore.Mean(), [0, 1, 2]).risk)
+    """
+    assert expected in output(script, LOOCORE_INSTRUCTION_SET="baseline")
+
+
+def test_a_wheel_has_the_licence_of_each_library_that_it_bundles():
+    files = importlib.metadata.files("loocore")
+    bundled = [file.name for file in files if file.parts[0] == "loocore.libs" and file.name[0] != "."]
+    if not bundled:
+        pytest.skip("only a repaired wheel bundles libraries")
+    licensed = tuple(file.stem for file in files if "licenses" in file.parts)
+    assert [name for name in bundled if not name.startswith(licensed)] == []
+
+
+CGROUP_V1 = {
+    "mountinfo": "1 0 0:1 / {root}/cpu rw - cgroup cgroup rw,cpu,cpuacct\n"
+    "2 0 0:2 / {root}/memory rw - cgroup cgroup rw,memory",
+    "cgroup": "2:cpu,cpuacct:/job/step\n1:memory:/job/step",
+    "cpu/job/cpu.cfs_quota_us": "50000",
+    "cpu/job/cpu.cfs_period_us": "100000",
+    "cpu/job/step/cpu.cfs_quota_us": "-1",
+    "cpu/job/step/cpu.cfs_period_us": "100000",
+    "memory/job/memory.limit_in_bytes": "200000000",
+    "memory/job/memory.usage_in_bytes": "0",
+    "memory/job/memory.stat": "total_inactive_file 0",
+    "memory/job/step/memory.limit_in_bytes": "9223372036854771712",
+    "memory/job/step/memory.usage_in_bytes": "0",
+    "memory/job/step/memory.stat": "total_inactive_file 0",
+}
+CGROUP_V2 = {
+    "mountinfo": "1 0 0:1 / {root}/all rw - cgroup2 cgroup2 rw",
+    "cgroup": "0::/job/step",
+    "all/cgroup.controllers": "cpu memory",
+    "all/job/cpu.max": "50000 100000",
+    "all/job/memory.max": "200000000",
+    "all/job/memory.current": "0",
+    "all/job/memory.stat": "inactive_file 0",
+    "all/job/step/cpu.max": "max 100000",
+    "all/job/step/memory.max": "max",
+    "all/job/step/memory.current": "0",
+}
+
+
+@linux_only
+@pytest.mark.parametrize("tree", [CGROUP_V1, CGROUP_V2], ids=["v1", "v2"])
+def test_the_quotas_of_a_group_above_the_process_hold(tree, tmp_path):
+    for name, text in tree.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text.format(root=tmp_path) + "\n")
+    setup = f"""
+        import pathlib, proclimits._cgroup as reader
+        reader._PROC_SELF_CGROUP = pathlib.Path({str(tmp_path / "cgroup")!r})
+        reader._PROC_SELF_MOUNTINFO = pathlib.Path({str(tmp_path / "mountinfo")!r})
+    """
+    script = "loocore.show_config(); loocore.simulate(loocore.Mean(), loocore.laws.Normal(), 2, 10**7)"
+    shown = output(script, setup, OMP_NUM_THREADS="2")
+    assert "default threads: 1\n" in shown
+    assert "MemoryError: the study needs about 0.5 GB of memory and there is 0.2 GB" in shown
+
+
+def test_a_study_needs_nothing_that_windows_lacks(tmp_path):
+    setup = """
+        import os, sys
+        import numpy, scipy.special  # these go by the platform's name
+        sys.modules.update(dict.fromkeys(["resource", "fcntl", "pwd", "grp", "termios"]))
+        for name in ["sysconf", "fork", "register_at_fork", "sched_getaffinity", "lockf", "chown", "fchmod"]:
+            vars(os).pop(name, None)
+    """
+    script = f"""
+        os.chdir({str(tmp_path)!r})
+        loocore.simulate(OLS(), loocore.laws.GaussianLinear(5), 10, 3, checkpoint="a.npz").save("a.npz")
+        print(os.listdir(), loocore.load_study("a.npz").replications)
+    """
+    assert output(script, setup) == "['a.npz'] 3"
 
 
 @linux_only

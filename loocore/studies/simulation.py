@@ -4,11 +4,13 @@ import math
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import proclimits
 
 from loocore import native
 from loocore.inputs import MAX_ROWS, check_count
@@ -187,16 +189,15 @@ def _check_memory(experiment: Experiment, sizes: list[int], replications: int, t
     needed = 24 * replications * (len(sizes) + 1) + 8 * rows * (
         experiment.copies * (experiment.columns + 1) + 8
     )
-    if needed > (limit := _memory_limit()):
+    if needed > (limit := _memory_limit()):  # `needed` may be too large for a float
         raise MemoryError(
-            f"the study needs about {needed // 10**9:,} GB of memory and there is {limit / 1e9:.1f} GB; "
+            f"the study needs about {Decimal(needed) / 10**9:,.1f} GB of memory and there is {limit / 1e9:.1f} GB; "
             "use fewer replications, or fewer or smaller sizes"
         )
 
 
 def _memory_limit() -> float:
-    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else np.inf
-    try:
-        return min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))  # a container's share
-    except (OSError, ValueError):
-        return limit
+    """The share of a container or a batch job, or else the whole machine's."""
+    if (budget := proclimits.get_memory_budget()) is not None:
+        return budget.limit
+    return proclimits.get_machine_memory_bytes() or math.inf
