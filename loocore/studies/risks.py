@@ -11,22 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loocore.bounds.quadrature import mean_absolute, panels
+from loocore.bounds.quadrature import mean_absolute
 from loocore.laws import GaussianLinear, Law, NoisySine, Normal
 from loocore.losses import FunctionLoss, HeldOut, Loss
 from loocore.models import KernelDensity
 from loocore.models.base import Fitted
-from loocore.studies import integrals
+from loocore.studies import expected, integrals
+from loocore.studies.expected import REACH
 from loocore.studies.forms import DENSITY, MEAN, SMOOTHER, Form
 from loocore.studies.integrals import Nodes, ScalarLaw, Table
 from loocore.types import Floats
 
 COEFFICIENTS, AT_NODES, OVER_SAMPLE, TEST_SETS = range(4)  # as in pyx/studies/replicate.pxi
 
-_REACH = 7.5  # standard deviations, beyond which even a growing loss adds nothing
 _BOUNDED_REACH = 6.0  # leaves out a probability of 2e-9
 _SPARE_NODES = 1 << 16  # what may be spent on near-kinks, which matter little in any one place
-_CHUNK = 4096
 
 
 class Scoring(NamedTuple):
@@ -78,8 +77,7 @@ class ConstantRule(ClosedForm):
         centre = fitted.predict(np.zeros(1), n_threads=threads)
         if not isinstance(self.loss, FunctionLoss):
             return float(self.of_coefficients(centre[:, None])[0])
-        z, weights = integrals.scalar_nodes(self.law, math.sqrt(self.law.variance) / 64, centre.tolist())
-        return _dot(weights, self.loss.evaluate(z, np.full_like(z, centre[0])))
+        return expected.of_constant(self.loss, self.law, float(centre[0]))
 
     def of_coefficients(self, coefficients: Floats) -> Floats:
         if self.loss.name == "absolute":
@@ -104,9 +102,15 @@ class LineRule(ClosedForm):
         along = _dot(slope, direction)
         noise = math.hypot(self.law.noise, *(slope - along * direction))
         steepness = min(max(abs(length - along) / noise, 16), _SPARE_NODES / 64)
-        z, weights = integrals.normal_nodes(1 / steepness, _REACH)
-        truth, predictions = self.law.intercept + along * z, coefficients[0] + length * z
-        return _dot(weights, _mean_losses(self.loss, truth, noise, predictions))
+        z, weights = integrals.normal_nodes(1 / steepness, REACH)
+
+        def lines(z: Floats) -> tuple[Floats, Floats]:
+            return self.law.intercept + along * z, coefficients[0] + length * z
+
+        truth, predictions = lines(z)
+        if not expected.is_smoothed_by_noise(self.loss, truth, noise, predictions):
+            return expected.over_covariate(self.loss, lines, noise, max(steepness, abs(along) / noise))
+        return _dot(weights, expected.over_noise(self.loss, truth, noise, predictions))
 
     def of_coefficients(self, coefficients: Floats) -> Floats:
         variance = self.law.noise**2 + ((coefficients[:, 1:] - self.law.slope) ** 2).sum(axis=1)
@@ -125,7 +129,7 @@ class CurveRule(Rule):
             height = abs(law.intercept) + 2 * math.hypot(*slopes)
         kinks = (-form.level, form.level)
         is_bounded = isinstance(law, NoisySine) and form.kind == SMOOTHER and form.degree == 0
-        reach = _BOUNDED_REACH if is_bounded else _REACH
+        reach = _BOUNDED_REACH if is_bounded else REACH
         spare = _SPARE_NODES ** (1 / len(slopes)) / (2 * reach)
         axes = []
         for slope, bandwidth in zip(slopes, np.broadcast_to(form.bandwidth, slopes.shape), strict=True):
@@ -136,16 +140,31 @@ class CurveRule(Rule):
             wanted = max(wanted, 0.0 if loss.name == "squared" else steepness / law.noise, 2.5)
             axes.append(integrals.normal_nodes(1 / max(needed, min(wanted, spare)), reach, kinks))
         self.nodes = integrals.product(axes, reach)
-        x = self.nodes.points
-        self.truth = (
-            np.sin(frequency * x[:, 0])
-            if isinstance(law, NoisySine)
-            else law.intercept + (x * law.slope).sum(axis=1)
-        )
+        self.truth = self._truth_at(self.nodes.points)
+        self.steepness = max(len(self.nodes.weights) / (2 * reach), slopes[0] / law.noise)  # for one column
 
     def risk(self, fitted: Fitted, threads: int) -> float:
+        loss, noise = self.loss, self.law.noise
         predictions = fitted.predict(self.nodes.points, n_threads=threads)
-        return _dot(self.nodes.weights, _mean_losses(self.loss, self.truth, self.law.noise, predictions))
+        if not isinstance(loss, FunctionLoss):
+            return _dot(self.nodes.weights, _mean_losses(loss, self.truth, noise, predictions))
+        if expected.is_smoothed_by_noise(loss, self.truth, noise, predictions):
+            return _dot(self.nodes.weights, expected.over_noise(loss, self.truth, noise, predictions))
+        if self.nodes.points.shape[1] > 1:
+            raise ValueError(
+                "this loss jumps or bends with the prediction itself, so this model has an exact risk "
+                'only in one column; use risk="monte-carlo"'
+            )
+
+        def curves(x: Floats) -> tuple[Floats, Floats]:
+            return self._truth_at(x[:, None]), fitted.predict(x, n_threads=threads)
+
+        return expected.over_covariate(loss, curves, noise, self.steepness)
+
+    def _truth_at(self, x: Floats) -> Floats:
+        if isinstance(self.law, NoisySine):
+            return np.sin(self.law.frequency * x[:, 0])
+        return self.law.intercept + (x * self.law.slope).sum(axis=1)
 
     def scoring(self) -> Scoring:
         noise, power = self.law.noise, 2 if self.loss.name == "squared" else 1
@@ -153,7 +172,7 @@ class CurveRule(Rule):
         def added_by_noise(distance: Floats) -> Floats:
             return _mean_losses(self.loss, 0.0, noise, distance) - distance**power
 
-        table = integrals.tabulate(added_by_noise, 0.0, _REACH * noise, noise)
+        table = integrals.tabulate(added_by_noise, 0.0, REACH * noise, noise)
         points = self.nodes.points.clip(-self.level, self.level)
         return Scoring(AT_NODES, points, self.nodes.weights, self.truth, table)
 
@@ -191,25 +210,9 @@ def _sharpness(form: Form, gap: float) -> float:
 
 
 def _mean_losses(loss: Loss, truth: Any, noise: Any, predictions: Floats) -> Floats:
-    """E loss(truth + noise * e, prediction) for a standard normal e."""
-    if not isinstance(loss, FunctionLoss):
-        errors = predictions - truth
-        return errors**2 + noise**2 if loss.name == "squared" else mean_absolute(errors, noise)
-    # A loss is most often kinked where the prediction is right, so integrate each side of that.
-    fractions, shares = panels([0, 1], 1 / 16)
-    means = np.zeros(len(truth))
-    for start in range(0, len(truth), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        kink = ((predictions[rows] - truth[rows]) / noise).clip(-_REACH, _REACH)[:, None]
-        for end in (-_REACH, _REACH):
-            e = kink + (end - kink) * fractions
-            losses = loss.evaluate(
-                (truth[rows, None] + noise * e).ravel(), predictions[rows].repeat(e.shape[1])
-            )
-            means[rows] += (losses.reshape(e.shape) * np.exp(-(e**2) / 2) * abs(end - kink) * shares).sum(
-                axis=1
-            )
-    return means / math.sqrt(2 * math.pi)
+    """E loss(truth + noise * e, prediction) for a standard normal e and a built-in loss."""
+    errors = predictions - truth
+    return errors**2 + noise**2 if loss.name == "squared" else mean_absolute(errors, noise)
 
 
 def _dot(a: Floats, b: Floats) -> float:
