@@ -2,9 +2,11 @@
 
 import argparse
 import itertools
+import os
+import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +16,7 @@ from loocore.models import OLS, KernelDensity, KernelRegression
 from loocore.models.base import Model
 from loocore.plots.study import plot_radii
 from loocore.stability import FoldStudy, fold_study
-from loocore.studies import Study, load_study, simulate
+from loocore.studies import Study, files, load_study, simulate
 from loocore.studies.experiment import RISKS
 
 
@@ -95,6 +97,7 @@ def count(text: str) -> int:
 
 def _study(options: argparse.Namespace) -> None:
     options.output.mkdir(parents=True, exist_ok=True)
+    _check_outputs(options)
     with ExitStack() as stack:
         executor = None
         if options.scheduler is not None:
@@ -108,6 +111,15 @@ def _study(options: argparse.Namespace) -> None:
         print(f"Wrote the studies to {options.output}, but no figures: {error}")
     else:
         print(f"Wrote the studies and figures to {options.output}")
+
+
+def _check_outputs(options: argparse.Namespace) -> None:
+    """Before any work, which would be lost."""
+    for name in options.experiment:
+        results = "folds.txt" if name == "folds" else f"{name}.npz"
+        files.check_writable(options.output / results)
+    for name in [*options.experiment, "radii"]:
+        files.check_writable(options.output / f"{name}.{options.format}")
 
 
 def _run(name: str, options: argparse.Namespace, executor: Any) -> Study:
@@ -125,19 +137,27 @@ def _run(name: str, options: argparse.Namespace, executor: Any) -> Study:
         checkpoint=path if options.checkpoint else None,
     )
     if not options.checkpoint:
-        _set_aside(path, study)
-        study.save(path)
+        with files.reserved(path, wait=True):
+            if path.exists() and not _holds(path, study):
+                _set_aside(path)
+            study.save(path)
     print(f"== {title} ==\n{study.table(bounds=True, rows=10)}\n", flush=True)
     return study
 
 
-def _set_aside(path: Path, study: Study) -> None:
-    """Keep an earlier file under a new name, unless it is this very study."""
-    with suppress(ValueError):  # as for an unfinished checkpoint
-        if not path.exists() or load_study(path).settings == study.settings:
-            return
-    names = (path.with_suffix(f".{number}.npz") for number in itertools.count(1))
-    print(f"Kept the earlier {path} as {path.rename(next(name for name in names if not name.exists()))}")
+def _holds(path: Path, study: Study) -> bool:
+    try:
+        return load_study(path).settings == study.settings
+    except ValueError:  # as for an unfinished checkpoint
+        return False
+
+
+def _set_aside(path: Path) -> None:
+    """Keep an earlier file under a new name. Copying leaves its link and permissions for the new one."""
+    names = (path.with_suffix(f".{number}{path.suffix}") for number in itertools.count(1))
+    kept = next(name for name in names if not os.path.lexists(name))
+    shutil.copy2(path, kept)
+    print(f"Kept the earlier {path} as {kept}")
 
 
 def _run_folds(options: argparse.Namespace) -> FoldStudy:
@@ -145,7 +165,12 @@ def _run_folds(options: argparse.Namespace) -> FoldStudy:
     study = fold_study(
         **{name: value for name, value in given.items() if value is not None}, rng=options.seed
     )
-    (options.output / "folds.txt").write_text(f"{study}\n", encoding="utf-8")
+    path, text = options.output / "folds.txt", f"{study}\n".encode()
+    with files.reserved(path, wait=True):
+        if path.exists() and path.read_bytes() != text:
+            _set_aside(path)
+        with files.replacing(path) as file:
+            file.write(text)
     print(f"== The number of folds ==\n{study}\n", flush=True)
     return study
 

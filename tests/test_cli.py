@@ -1,10 +1,11 @@
+import os
 import runpy
 import sys
 
 import numpy as np
 import pytest
 
-from loocore import OLS, laws, load_study, simulate
+from loocore import OLS, cli, laws, load_study, simulate
 from loocore.cli import main
 
 SMALL = ["study", "--sizes", "20", "1e2", "--replications", "50"]
@@ -90,3 +91,37 @@ def test_an_earlier_study_is_never_overwritten(tmp_path, monkeypatch):
     assert {path.name for path in folder.iterdir()} == {"ols.npz", "ols.1.npz", "ols.2.npz"}
     assert (folder / "ols.1.npz").read_bytes() == unfinished
     assert [load_study(folder / name).seed for name in ("ols.2.npz", "ols.npz")] == [1, 2]
+
+
+def test_earlier_results_for_folds_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    (tmp_path / "folds.txt").write_text("earlier")
+    for _ in range(2):
+        assert (
+            main(["study", "--experiment", "folds", "--sizes", "60", "--replications", "3", "--output", "."])
+            == 0
+        )
+    assert {path.name for path in tmp_path.iterdir()} == {"folds.txt", "folds.1.txt"}
+    assert (tmp_path / "folds.1.txt").read_text() == "earlier"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
+def test_setting_a_study_aside_keeps_its_link_and_mode(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    real, link, kept = (tmp_path / name for name in ("real.npz", "ols.npz", "ols.1.npz"))
+    real.touch(0o600)
+    link.symlink_to(real)
+    assert main([*SMALL, "--experiment", "ols", "--output", "."]) == 0
+    assert link.is_symlink() and load_study(real).seed == 0 and kept.read_bytes() == b""
+    assert [path.stat().st_mode & 0o777 for path in (real, kept)] == [0o600, 0o600]
+
+
+@pytest.mark.parametrize("blocked", [None, "kernel-regression.npz", "folds.txt", "radii.png"])
+def test_unwritable_output_fails_before_any_work(blocked, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cli, "simulate", lambda *_, **__: pytest.fail("the study started"))
+    if blocked is None:
+        monkeypatch.setattr(os, "access", lambda *_: False)
+    else:
+        (tmp_path / blocked).mkdir()
+    assert main([*SMALL, "--experiment", "ols", "kernel-regression", "folds", "--output", "."]) == 1
+    assert (blocked or "is read-only") in capsys.readouterr().err

@@ -10,12 +10,13 @@ import struct
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from loocore.studies import storage
+from loocore.studies import files, locks, storage
 from loocore.studies.experiment import Piece
 from loocore.studies.storage import Settings
 
@@ -25,6 +26,7 @@ _LENGTH = struct.Struct("<QQ")  # a length and its complement
 _RECORD = struct.Struct("<QI")  # the length and CRC-32 of what follows
 _PLACE = struct.Struct("<qq")  # a piece's n and start
 _SYNC_SECONDS = 1.0
+_UNTOUCHED = "It was left as it is"
 
 
 def is_journal(path: Path) -> bool:
@@ -32,11 +34,28 @@ def is_journal(path: Path) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
+@contextmanager
+def open_checkpoint(path: Path) -> Iterator["Checkpoint"]:
+    """Unless it holds a finished study, which is only read, the file must be writable and not in use."""
+    files.remove_leftovers(path)
+    with ExitStack() as stack:
+        if not path.is_file() or is_journal(path):
+            files.check_writable(path)
+            try:
+                stack.enter_context(files.reserved(path))
+            except locks.LockedError:
+                raise ValueError(
+                    f"the checkpoint {path} is in use by a study that is still running"
+                ) from None
+        journal = Checkpoint(path.absolute())  # a sampler may change the working folder
+        stack.callback(journal.close)
+        yield journal
+
+
 class Checkpoint:
     """Reads a journal or a finished study at `path`. Nothing is written before the first `append`."""
 
     def __init__(self, path: Path) -> None:
-        storage.check_destination(path)
         self.path = path
         self.settings: Settings | None = None
         self._finished: storage.Stored | None = None
@@ -74,7 +93,8 @@ class Checkpoint:
 
     def refusal(self, difference: str) -> ValueError:
         return ValueError(
-            f"the checkpoint {self.path} has other settings: {difference}. Choose another path, or delete it"
+            f"the checkpoint {self.path} has other settings: {difference}. {_UNTOUCHED}; "
+            "repeat the call that made it, or choose another path"
         )
 
     def append(self, piece: Piece) -> None:
@@ -95,6 +115,7 @@ class Checkpoint:
 
     def finish(self, stored: storage.Stored) -> None:
         """Turn the journal into a saved study."""
+        self.close()
         if self._finished is None:
             storage.write(self.path, stored)
 
@@ -102,7 +123,7 @@ class Checkpoint:
         if self._end == 0:
             record = _record(json.dumps(self.settings).encode())
             self._end = len(MAGIC) + _LENGTH.size + len(record)
-            with storage.replacing(self.path) as draft:
+            with files.replacing(self.path) as draft:
                 draft.write(MAGIC + _length(self._end) + record)
         file = self.path.open("r+b", buffering=0)
         file.truncate(self._end)
@@ -121,12 +142,15 @@ class Checkpoint:
             durable, self._end = int.from_bytes(header[:8], "little"), 0
             while header == _length(durable) and len(head := file.read(_RECORD.size)) == _RECORD.size:
                 length, checksum = _RECORD.unpack(head)
-                if not 0 < length <= size or zlib.crc32(record := file.read(length)) != checksum:
+                if (
+                    not 0 < length <= size - file.tell()
+                    or zlib.crc32(record := file.read(length)) != checksum
+                ):
                     break
                 self._end = file.tell()
                 yield record
         if self._end < max(durable, 1):
-            raise ValueError(f"the checkpoint {self.path} is damaged. Choose another path, or delete it")
+            raise ValueError(f"the checkpoint {self.path} is damaged. {_UNTOUCHED}; choose another path")
 
 
 def _length(length: int) -> bytes:

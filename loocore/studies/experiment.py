@@ -21,6 +21,9 @@ from loocore.types import Floats
 RISKS = ("exact", "monte-carlo")
 
 _BATCH_SECONDS = 0.1
+_AGREEMENT = 1e-9  # of a replication on two CPUs, relative to its values
+_QUADRATURE_AGREEMENT = 1e-4  # of a loss function's exact risk, as other versions place their nodes elsewhere
+_ROUNDING = 1e-13  # of a prediction on two CPUs, relative to the largest response
 _OVERFLOW = "the risk overflows float64: rescale the law or the model's parameters"
 
 
@@ -105,6 +108,34 @@ class Experiment:
         ):
             estimates[place], true_risks[place] = values
         yield Piece(n, start, estimates, true_risks)
+
+    def repeats(self, piece: Piece, threads: int) -> bool:
+        """Whether the piece's first replication still gives its values, up to rounding.
+
+        Settings define a built-in experiment, but they only name a user's function, which may have changed.
+        """
+        if self._compiled is not None:
+            return True
+        again = next(self.run(piece.n, piece.start, piece.start + 1, threads))
+        before = np.array([piece.estimates[0], piece.risks[0]])
+        allowed = np.full(2, _AGREEMENT * abs(before).max())
+        if self._rule is not None:
+            allowed[1] += _QUADRATURE_AGREEMENT * abs(before[1])
+        excess = (abs(np.array([again.estimates[0], again.risks[0]]) - before) - allowed).max()
+        return bool(excess <= 0 or excess <= self._rounding(piece.n, piece.start, threads))
+
+    def _rounding(self, n: int, number: int, threads: int) -> float:
+        """How far rounding can move a replication's mean loss. It follows the size of y, not of the loss."""
+        X, y = next(Streams(self.law, self.seed, n).samples([number], threads))
+        response = self.model._data(X, y, None).y
+        if response is None:
+            return 0.0
+        predictions = loo(self.model, X, y, n_threads=threads).predictions.reshape(response.shape)
+        step = _ROUNDING * np.abs(response).max()
+        below, at, above = (
+            self.scoring.evaluate(response, predictions + shift) for shift in (-step, 0, step)
+        )
+        return float(np.maximum(abs(below - at), abs(above - at)).mean())
 
     @cached_property
     def _form(self) -> Form | None:

@@ -3,10 +3,11 @@
 import math
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from loocore.losses import LossLike
 from loocore.models.base import Model, check_model
 from loocore.progress import Progress
 from loocore.studies import storage
-from loocore.studies.checkpoint import Checkpoint
+from loocore.studies.checkpoint import Checkpoint, open_checkpoint
 from loocore.studies.experiment import Experiment, Piece
 from loocore.studies.streams import STREAM_ROWS, as_seed
 from loocore.studies.study import Study
@@ -32,6 +33,7 @@ MAX_SIZES = 100_000
 
 _LEAST_TASKS = 64  # so that workers share a small study, whose sampler may be slow
 _IN_FLIGHT = 2048  # tasks at an executor; enough for hundreds of workers
+_WAIT_SECONDS = 0.1  # on Windows, Ctrl-C takes effect only when a wait ends
 
 Batch = tuple[int, int, int]  # n, start, stop
 
@@ -75,18 +77,17 @@ def simulate(
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     threads = 1 if executor is not None and n_threads is None else native.thread_count(n_threads)
-    journal = None if checkpoint is None else Checkpoint(Path(checkpoint))
-    seed = int(journal.settings["seed"]) if rng is None and journal and journal.settings else as_seed(rng)
-    experiment = Experiment(model, as_law(law), loss, risk, seed)
-    experiment.check()
-    _check_memory(experiment, sizes, replications, threads if executor is None else 0)
-
-    results = _Results(sizes, replications)
-    stored = storage.Stored(storage.settings_of(experiment, sizes, replications), *results.values)
     with ExitStack() as stack:
+        journal = None if checkpoint is None else stack.enter_context(open_checkpoint(Path(checkpoint)))
+        seed = int(journal.settings["seed"]) if rng is None and journal and journal.settings else as_seed(rng)
+        experiment = Experiment(model, as_law(law), loss, risk, seed)
+        experiment.check()
+        _check_memory(experiment, sizes, replications, threads if executor is None else 0)
+
+        results = _Results(sizes, replications)
+        stored = storage.Stored(storage.settings_of(experiment, sizes, replications), *results.values)
         if journal is not None:
             _resume(journal, experiment, stored.settings, results, threads)
-            stack.callback(journal.close)
         most = replications if executor is None else math.ceil(len(sizes) * replications / _LEAST_TASKS)
         batches = results.missing(lambda n: min(experiment.batch_size(n, threads), most))
         if executor is None:
@@ -98,8 +99,8 @@ def simulate(
             if journal is not None:
                 journal.append(piece)
             report(results.add(piece))
-    if journal is not None:
-        journal.finish(stored)
+        if journal is not None:
+            journal.finish(stored)
     return Study(stored, experiment)
 
 
@@ -134,18 +135,14 @@ def _resume(
     for piece in journal.claim(settings):
         results.add(piece)
         cheapest = piece if cheapest is None or piece.n < cheapest.n else cheapest
-    if cheapest is None:
-        return
-    # Settings name a user's function but cannot tell if it has changed. Repeating a replication can.
-    again = next(experiment.run(cheapest.n, cheapest.start, cheapest.start + 1, threads))
-    before = np.array([cheapest.estimates[0], cheapest.risks[0]])
-    if not np.allclose([again.estimates[0], again.risks[0]], before, rtol=0, atol=1e-9 * abs(before).max()):
+    if cheapest is not None and not experiment.repeats(cheapest, threads):
         raise journal.refusal(
             "a replication no longer repeats, so the sampler, the loss or loocore has changed"
         )
 
 
-def _run_batch(experiment: Experiment, batch: Batch, threads: int) -> Piece:
+def _run_batch(experiment: Experiment, batch: Batch, threads: int, token: bytes) -> Piece:
+    """`token` makes a task unique: Dask would share equal ones among studies, and cancel them for all."""
     _, _, estimates, risks = zip(*experiment.run(*batch, threads), strict=True)
     return Piece(*batch[:2], np.concatenate(estimates), np.concatenate(risks))
 
@@ -153,26 +150,40 @@ def _run_batch(experiment: Experiment, batch: Batch, threads: int) -> Piece:
 def _farm_out(
     executor: "Executor", experiment: Experiment, batches: Iterator[Batch], threads: int
 ) -> Generator[Piece, None, None]:
-    from queue import SimpleQueue
-
     finished: SimpleQueue[Future[Piece]] = SimpleQueue()
-    pending: set[Future[Piece]] = set()
+    pending: dict[Future[Piece], Batch] = {}
+    retried: set[Batch] = set()
+
+    def submit(batch: Batch) -> None:
+        future = executor.submit(_run_batch, experiment, batch, threads, os.urandom(16))
+        pending[future] = batch
+        future.add_done_callback(finished.put)
+
     try:
         while True:
             # One at a time, so that results are recorded while tasks are still being handed out.
             if finished.empty() and len(pending) < _IN_FLIGHT and (batch := next(batches, None)):
-                future = executor.submit(_run_batch, experiment, batch, threads)
-                pending.add(future)
-                future.add_done_callback(finished.put)
+                submit(batch)
             elif pending:
-                future = finished.get()
-                pending.remove(future)
-                yield future.result()
+                future = _wait_for(finished)
+                batch = pending.pop(future)
+                # Dask's executor raises ValueError if a worker dies while a result is being fetched from it.
+                if isinstance(future.exception(), ValueError) and batch not in retried:
+                    retried.add(batch)
+                    submit(batch)
+                else:
+                    yield future.result()
             else:
                 return
     finally:
         for future in pending:
             future.cancel()
+
+
+def _wait_for(finished: "SimpleQueue[Future[Piece]]") -> "Future[Piece]":
+    while True:
+        with suppress(Empty):
+            return finished.get(timeout=_WAIT_SECONDS)
 
 
 def _check_sizes(sizes: Any) -> list[int]:
@@ -189,9 +200,10 @@ def _check_memory(experiment: Experiment, sizes: list[int], replications: int, t
     needed = 24 * replications * (len(sizes) + 1) + 8 * rows * (
         experiment.copies * (experiment.columns + 1) + 8
     )
-    if needed > (limit := _memory_limit()):  # `needed` may be too large for a float
+    if needed > (limit := _memory_limit()):
+        gigabytes = Decimal(needed) / 10**9  # it may be too large for a float
         raise MemoryError(
-            f"the study needs about {Decimal(needed) / 10**9:,.1f} GB of memory and there is {limit / 1e9:.1f} GB; "
+            f"the study needs about {gigabytes:,.1f} GB of memory and there is {limit / 1e9:.1f} GB; "
             "use fewer replications, or fewer or smaller sizes"
         )
 

@@ -2,15 +2,13 @@
 
 import dataclasses
 import json
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from loocore import laws
+from loocore.studies import files
 from loocore.studies.experiment import RISKS, Experiment
 from loocore.studies.forms import FORMS
 from loocore.types import Floats
@@ -86,30 +84,8 @@ def _rebuild(description: Any) -> Any:
     return _BUILT_IN[description["name"]](**parameters)
 
 
-def check_destination(path: Path) -> None:
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: the folder {path.parent} does not exist")
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder; name a file, such as {path / 'study.npz'}")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole and on disk, or else leaves no trace."""
-    check_destination(path)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def write(path: Path, stored: Stored) -> None:
-    with replacing(path) as file:
+    with files.replacing(path) as file:
         np.savez(
             file,
             format=FORMAT,

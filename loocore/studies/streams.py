@@ -16,6 +16,7 @@ from loocore.types import Floats, Seed
 STREAM_ROWS = 1 << 18  # as in pyx/studies/sampling.pxi: seeding a stream costs 1% of using this much of it
 MAX_BLOCK = 1024
 TEST_SETS = 10  # a Monte Carlo risk averages this many fresh samples of size n
+_ROUNDING = 1e-13  # a sampler's matrix products may not repeat to the bit
 
 NORMAL, UNIFORM, SINE_OF_UNIFORM, GAUSSIAN_LINEAR, NOISY_SINE = range(5)  # as in pyx/studies/sampling.pxi
 
@@ -98,7 +99,10 @@ class Streams:
                 self._skip(streams[0], number - last - 1)
             last = number
             for _ in range(self._draws):
-                yield self._draw(streams, threads)
+                sample = self._draw(streams, threads)
+                if self.recipe is None and number == 0 and not self.testing:
+                    _check_same(sample, self._draw(self.generators(0, 1), threads))
+                yield sample
 
     @property
     def _draws(self) -> int:
@@ -119,3 +123,15 @@ class Streams:
             return columns[:, 0], None
         is_vector = isinstance(getattr(self.law, "slope", None), tuple)
         return columns[:, :-1] if is_vector else columns[:, 0], columns[:, -1]
+
+
+def _check_same(sample: Pair, again: Pair) -> None:
+    """With other randomness, no sample could be drawn again, and forked workers would repeat each other."""
+    first, second = (
+        np.concatenate([np.ravel(part) for part in one if part is not None]) for one in (sample, again)
+    )
+    if first.shape != second.shape or (abs(first - second) > _ROUNDING * abs(first).max(initial=0)).any():
+        raise ValueError(
+            "the sampler gave two different samples from the same generator: it must take all its "
+            "randomness from its argument rng"
+        )

@@ -1,5 +1,4 @@
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -9,23 +8,24 @@ import numpy as np
 import pytest
 
 import loocore
-from loocore import OLS, Mean, laws, load_study, simulate
+from loocore import OLS, KernelDensity, KernelRegression, Mean, laws, load_study, native, simulate
 from loocore.studies import experiment
 
 DRAWS = 11  # of each replication: a training sample and ten test sets
 
 
 class Sampler:
-    """Counts its calls, and calls `stop` after `limit` replications."""
+    """Counts its distinct samples, and calls `stop` after `limit` replications."""
 
     def __init__(self, limit=np.inf, stop=lambda: signal.raise_signal(signal.SIGINT), scale=1.0):
-        self.calls, self.limit, self.stop, self.scale = 0, limit, stop, scale
+        self.seen, self.limit, self.stop, self.scale = set(), limit, stop, scale
 
     def __call__(self, n, rng):
-        self.calls += 1
-        if self.calls > DRAWS * self.limit:
+        sample = rng.normal(size=n)
+        self.seen.add(sample[0])
+        if len(self.seen) > DRAWS * self.limit:
             self.stop()
-        return self.scale * rng.normal(size=n)
+        return self.scale * sample
 
 
 def run(sampler, path=None, **change):
@@ -36,7 +36,7 @@ def run(sampler, path=None, **change):
 def assert_resumes(path, finished, **change):
     sampler = Sampler()
     study = run(sampler, path, **change)
-    assert sampler.calls == DRAWS * (30 - finished + 1)  # one is repeated, as a check
+    assert len(sampler.seen) == DRAWS * (30 - finished + 1)  # one is repeated, as a check
     np.testing.assert_array_equal(study.errors, run(Sampler(), rng=study.seed).errors)
     np.testing.assert_array_equal(load_study(path).errors, study.errors)
     assert list(path.parent.iterdir()) == [path]
@@ -73,13 +73,14 @@ def test_kill_9_loses_nothing(path):
         str(folder) for folder in (Path(__file__).parent, Path(loocore.__file__).parents[1])
     )
     child = subprocess.run([sys.executable, "-c", code, path], env={**os.environ, "PYTHONPATH": folders})
-    assert child.returncode == -signal.SIGKILL
+    assert abs(child.returncode) == 9
     assert_resumes(path, 19)
 
 
 @pytest.mark.parametrize(("room", "finished"), [(3 * 44 + 20, 22), (11 * 44, 30)])
 def test_a_full_disk_loses_nothing(interrupted, room, finished):
     """A record of one replication takes 44 bytes. The second case fails only in the final save."""
+    resource = pytest.importorskip("resource")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (interrupted.stat().st_size + room, before[1]))
     try:
@@ -123,9 +124,66 @@ def test_other_settings_are_refused(interrupted, change, message, finish):
     if finish:
         run(Sampler(), interrupted)
     before = interrupted.read_bytes()
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=message) as refusal:
         run(**{"sampler": Sampler(), "path": interrupted, **change})
-    assert interrupted.read_bytes() == before
+    assert interrupted.read_bytes() == before and "delete" not in str(refusal.value)
+
+
+def squared(scale=1.0):
+    return lambda y, prediction: scale * (y - prediction) ** 2
+
+
+def quiet_line(noise=1e-9, nudge=0.0):
+    def sampler(n, rng):
+        x = rng.normal(size=n)
+        return x * (1 + nudge), 5 * x + noise * rng.normal(size=n)
+
+    return sampler
+
+
+QUIET = laws.GaussianLinear(5, noise=1e-9)
+
+
+@pytest.mark.parametrize("risk", experiment.RISKS)
+@pytest.mark.parametrize(
+    ("model", "law", "loss"),
+    [
+        (OLS(), QUIET, None),
+        (OLS(), QUIET, squared()),
+        (OLS(), laws.GaussianLinear([5, 1], 1e9), squared()),
+        (KernelRegression(1.0), laws.GaussianLinear(5, 1e9), None),
+        (Mean(), laws.Normal(5, 1e-9), squared()),
+        (KernelDensity(1e-9), laws.Normal(5, 1e-9), "log"),
+    ],
+)
+def test_a_checkpoint_resumes_under_another_instruction_set(model, law, loss, risk, path, monkeypatch):
+    first = simulate(model, law, [12, 300], 2, loss=loss, risk=risk, rng=0, checkpoint=path)
+    for name in native.INSTRUCTION_SETS:
+        monkeypatch.setattr(native, "kernels", native.load(name))
+        again = simulate(model, law, [12, 300], 2, loss=loss, risk=risk, checkpoint=path)
+        np.testing.assert_array_equal(again.errors, first.errors)
+
+
+def test_rounding_is_told_from_a_changed_sampler_or_loss(path):
+    def resume(sampler, loss):
+        return simulate(OLS(), sampler, 50, 2, loss=loss, risk="monte-carlo", rng=0, checkpoint=path).errors
+
+    first = resume(quiet_line(), squared())
+    np.testing.assert_array_equal(resume(quiet_line(nudge=3e-16), squared()), first)
+    for sampler, loss in [(quiet_line(1.01e-9), squared()), (quiet_line(), squared(1.01))]:
+        with pytest.raises(ValueError, match="no longer repeats"):
+            resume(sampler, loss)
+
+
+def test_a_loss_that_changed_beyond_the_sample_is_noticed(path):
+    def resume(cap):
+        simulate(
+            Mean(), laws.Normal(), 5, 2, loss=lambda y, p: np.minimum(abs(y - p), cap), rng=0, checkpoint=path
+        )
+
+    resume(3)
+    with pytest.raises(ValueError, match="no longer repeats"):
+        resume(4)
 
 
 def test_a_damaged_checkpoint_is_refused(interrupted):
@@ -136,6 +194,15 @@ def test_a_damaged_checkpoint_is_refused(interrupted):
             with pytest.raises(ValueError, match="damaged"):
                 run(Sampler(), interrupted)
             assert interrupted.read_bytes() == damaged
+
+
+def test_a_last_record_that_claims_more_than_the_file_has_is_damage(interrupted):
+    content = bytearray(interrupted.read_bytes())
+    content[-44] += 4
+    interrupted.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged") as refusal:
+        run(Sampler(), interrupted)
+    assert "delete" not in str(refusal.value)
 
 
 def test_a_missing_folder_is_named(tmp_path):

@@ -1,9 +1,13 @@
+import _thread
 import math
 import multiprocessing
 import os
 import signal
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+import threading
+import time
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -120,7 +124,7 @@ def test_a_dask_cluster_survives_a_killed_worker(tmp_path):
     def fatal_once(n, rng):
         if n == 30 and os.getpid() != parent and not flag.exists():
             flag.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)
         return rng.normal(size=n)
 
     own = partial(simulate, Mean(), fatal_once, [10, 20, 30, 40], 120, risk="monte-carlo", rng=0)
@@ -130,6 +134,77 @@ def test_a_dask_cluster_survives_a_killed_worker(tmp_path):
         assert_same(compiled(executor=client.get_executor()), compiled())
         assert_same(own(executor=client.get_executor(), checkpoint=tmp_path / "study.npz"), own())
     assert flag.exists()
+
+
+def test_interrupting_a_study_spares_an_equal_one_on_the_same_client():
+    from distributed import Client
+
+    run = partial(simulate, Mean(), laws.Normal(), 10, 2, rng=0)
+    with Client(
+        processes=False, n_workers=0, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as client:
+        executor, submitted = client.get_executor(), []
+
+        def interrupted_after_one(*task):
+            if submitted:
+                raise KeyboardInterrupt
+            submitted.append(executor.submit(*task))
+            return submitted[0]
+
+        with ThreadPoolExecutor(1) as pool:
+            spared = pool.submit(run, executor=executor)
+            while len(client.futures) < 2 and not spared.done():  # with no worker, its tasks wait
+                time.sleep(0.01)
+            with pytest.raises(KeyboardInterrupt):
+                run(executor=SimpleNamespace(submit=interrupted_after_one))
+            client.cluster.scale(1)
+            assert submitted[0].cancelled()
+            assert_same(spared.result(), run())
+
+
+def test_a_result_that_dask_loses_is_computed_again():
+    tasks = []
+
+    def submit(function, *arguments):
+        tasks.append(Future())
+        if len(tasks) == 2:
+            tasks[-1].set_exception(ValueError("too many values to unpack (expected 3)"))
+        else:
+            tasks[-1].set_result(function(*arguments))
+        return tasks[-1]
+
+    run = partial(simulate, Mean(), laws.Normal(), 10, 3, rng=0)
+    assert_same(run(executor=SimpleNamespace(submit=submit)), run())
+
+
+def test_ctrl_c_ends_a_wait_for_workers():
+    """Like Ctrl-C on Windows, `interrupt_main` does not wake a thread that waits."""
+    task = Future()
+    rescue = threading.Timer(30, task.set_exception, [TimeoutError()])
+
+    def submit(*_):
+        threading.Timer(0.2, _thread.interrupt_main).start()
+        rescue.start()
+        return task
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            simulate(Mean(), laws.Normal(), 10, 1, executor=SimpleNamespace(submit=submit))
+    finally:
+        rescue.cancel()
+        signal.signal(signal.SIGINT, before)
+    assert task.cancelled()
+
+
+def test_a_sampler_with_randomness_of_its_own_is_refused():
+    other = np.random.default_rng(0)
+
+    def sampler(n, rng):
+        return rng.normal(size=n), other.normal(size=n)
+
+    with pytest.raises(ValueError, match="from its argument rng"):
+        simulate(OLS(), sampler, 10, 3, risk="monte-carlo")
 
 
 def test_a_workers_error_reaches_the_caller():

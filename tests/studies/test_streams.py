@@ -54,7 +54,9 @@ def test_the_response_is_the_curve_plus_noise():
 
 
 @pytest.mark.parametrize("testing", [False, True])
-@pytest.mark.parametrize("law", [*LAWS, laws.Custom(lambda n, rng: rng.gamma(2, size=n))], ids=repr)
+@pytest.mark.parametrize(
+    "law", [*LAWS, pytest.param(laws.Custom(lambda n, rng: rng.gamma(2, size=n)), id="Custom")], ids=repr
+)
 def test_skipping_replications_does_not_change_the_others(law, testing):
     n, wanted = 50_001 if not testing else 1025, [1, 4, 6]
     every = np.array(draw(law, n, range(7), testing=testing)).reshape(7, -1)
