@@ -116,7 +116,7 @@ class Problem:
 
     def is_slow_to_check(self):
         refits = Refits(self.X, self.y, self.model.bandwidth, self.weights, self.labels, self.targets)
-        step = len(refits.targets) // 12 + 1
+        step = len(refits.targets) // 30 + 1
         for row in range(step // 2, len(refits.targets), step):
             refits.regression(row, degree=1)
         return refits.integer_terms * step > 1e7

@@ -149,9 +149,11 @@ class Refits:
         """The places in `rows` of those that lie outside the flat through all before them."""
         X, basis, seen = self._exact_X[0], [], set()
         for place, row in enumerate(rows):
+            self.integer_terms += 2
             if (key := self.X[row].tobytes()) in seen:
                 continue
             seen.add(key)
+            self.integer_terms += 30
             vector = np.append(X[row], 1)
             for lead, other in basis:
                 vector = vector * other[lead] - other * vector[lead]

@@ -91,6 +91,14 @@ class Checkpoint:
             n, start = _PLACE.unpack_from(record)
             yield Piece(n, start, estimates, risks)
 
+    @property
+    def is_finished(self) -> bool:
+        return self._finished is not None
+
+    def start_again(self) -> None:
+        """Let the next `append` replace the journal."""
+        self._end = 0
+
     def refusal(self, difference: str) -> ValueError:
         return ValueError(
             f"the checkpoint {self.path} has other settings: {difference}. {_UNTOUCHED}; "

@@ -109,20 +109,21 @@ class Experiment:
             estimates[place], true_risks[place] = values
         yield Piece(n, start, estimates, true_risks)
 
-    def repeats(self, piece: Piece, threads: int) -> bool:
-        """Whether the piece's first replication still gives its values, up to rounding.
+    def repeats(self, piece: Piece, threads: int) -> tuple[bool, bool]:
+        """Whether the piece's first replication still gives its estimate, and its risk, up to rounding.
 
         Settings define a built-in experiment, but they only name a user's function, which may have changed.
         """
         if self._compiled is not None:
-            return True
+            return True, True
         again = next(self.run(piece.n, piece.start, piece.start + 1, threads))
         before = np.array([piece.estimates[0], piece.risks[0]])
         allowed = np.full(2, _AGREEMENT * abs(before).max())
         if self._rule is not None:
             allowed[1] += _QUADRATURE_AGREEMENT * abs(before[1])
-        excess = (abs(np.array([again.estimates[0], again.risks[0]]) - before) - allowed).max()
-        return bool(excess <= 0 or excess <= self._rounding(piece.n, piece.start, threads))
+        excess = abs(np.array([again.estimates[0], again.risks[0]]) - before) - allowed
+        rounding = self._rounding(piece.n, piece.start, threads) if excess.max() > 0 else 0.0
+        return bool(excess[0] <= rounding), bool(excess[1] <= rounding)
 
     def _rounding(self, n: int, number: int, threads: int) -> float:
         """How far rounding can move a replication's mean loss. It follows the size of y, not of the loss."""

@@ -119,6 +119,10 @@ class _Results:
         self._done += piece.n * length
         return self._done / self._total
 
+    def clear(self) -> None:
+        self.values[:] = np.nan
+        self._done = 0
+
     def missing(self, batch_size: Callable[[int], int]) -> Iterator[Batch]:
         for n, row in self._rows.items():
             edges = np.flatnonzero(np.diff(np.isnan(self.values[0, row]), prepend=False, append=False))
@@ -135,7 +139,14 @@ def _resume(
     for piece in journal.claim(settings):
         results.add(piece)
         cheapest = piece if cheapest is None or piece.n < cheapest.n else cheapest
-    if cheapest is not None and not experiment.repeats(cheapest, threads):
+    if cheapest is None:
+        return
+    same_estimate, same_risk = experiment.repeats(cheapest, threads)
+    if same_estimate and not same_risk and experiment.risk == "exact" and not journal.is_finished:
+        # The same samples and losses, so the stored risks came from a coarser quadrature.
+        journal.start_again()
+        results.clear()
+    elif not (same_estimate and same_risk):
         raise journal.refusal(
             "a replication no longer repeats, so the sampler, the loss or loocore has changed"
         )

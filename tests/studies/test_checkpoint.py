@@ -9,7 +9,7 @@ import pytest
 
 import loocore
 from loocore import OLS, KernelDensity, KernelRegression, Mean, laws, load_study, native, simulate
-from loocore.studies import experiment
+from loocore.studies import checkpoint, experiment
 
 DRAWS = 11  # of each replication: a training sample and ten test sets
 
@@ -184,6 +184,18 @@ def test_a_loss_that_changed_beyond_the_sample_is_noticed(path):
     resume(3)
     with pytest.raises(ValueError, match="no longer repeats"):
         resume(4)
+
+
+def test_a_journal_with_risks_from_a_coarser_quadrature_is_redone(path):
+    def study(**options):
+        return simulate(Mean(), laws.Normal(), 9, 4, loss=lambda y, p: 1.0 * (y > p), rng=0, **options)
+
+    expected = study()
+    journal = checkpoint.Checkpoint(path)
+    list(journal.claim(expected.settings))
+    journal.append(experiment.Piece(9, 0, expected.estimates[0, :2], 1.02 * expected.risks[0, :2]))
+    journal.close()
+    np.testing.assert_array_equal(study(checkpoint=path).risks, expected.risks)
 
 
 def test_a_damaged_checkpoint_is_refused(interrupted):
