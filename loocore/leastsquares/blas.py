@@ -59,12 +59,12 @@ def _await_abandoned_work() -> None:
                 thread.join()
 
 
-def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
-    """As NumPy's thin one, with a second try by a slower method if that does not converge."""
+def svd(matrix: Floats, full_matrices: bool = True) -> tuple[Floats, Floats, Floats]:
+    """As NumPy's, with a second try by a slower method if that does not converge."""
     try:
-        return np.linalg.svd(matrix, full_matrices=False)
+        return np.linalg.svd(matrix, full_matrices)
     except np.linalg.LinAlgError:
-        return scipy.linalg.svd(matrix, full_matrices=False, check_finite=False, lapack_driver="gesvd")
+        return scipy.linalg.svd(matrix, full_matrices, check_finite=False, lapack_driver="gesvd")
 
 
 def solve_upper(triangle: Floats, right: Floats) -> Floats:
