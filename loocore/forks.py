@@ -10,7 +10,6 @@ import concurrent.futures.thread  # noqa: F401
 import contextlib
 import functools
 import os
-import sys
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
@@ -55,7 +54,7 @@ def _await_running_work() -> None:
                 pass
 
 
-if sys.platform != "win32":
+if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_await_running_work, after_in_parent=_door.release, after_in_child=_door.release
     )

@@ -29,24 +29,30 @@ class Deletions:
     def __init__(self, design: Design, groups: list[Rows], threads: int) -> None:
         self.groups, self.threads = groups, threads
         self._fits: dict[int, tuple[Design, Spectrum]] = {}
-        rest = self._mask(design, groups, False)
-        weighted = rest if design.weights is None else rest & (design.weights > 0)
-        self.core = np.zeros((0, design.terms + design.responses.shape[1] + 1))
-        self._anchor = None
         self._most_rows = 4 * design.terms + 32  # of a stack, before it is condensed again
-        # The shift must come from rows that stay in every fit, or else be a median of single rows.
-        if weighted.any():
-            source = design.only(rest)
-            self.core = source.condensed(threads)
-        elif all(np.count_nonzero(design.row_weights(rows)) <= 1 for rows in groups):
-            counted = None if design.weights is None else np.sign(design.weights)
-            source = Design.of(design.X, design.y, counted, design.intercept)
-        else:  # the heaviest group gives it, and its own fit starts afresh
-            self._anchor = int(np.argmax([design.row_weights(rows).sum() for rows in groups]))
-            source = design.only(self._mask(design, [groups[self._anchor]], True))
-        self.design = design._replace(shift=source.shift)
+        rest = self._mask(design, groups, False)
+        has_rest = (rest if design.weights is None else rest & (design.weights > 0)).any()
+        others = design.only(rest) if has_rest else None
+        shift, self._anchor = self._choose_shift(design, others)
+        self.design = design._replace(shift=shift)
+        if others is None:
+            self.core = np.zeros((0, design.terms + design.responses.shape[1] + 1))
+        else:
+            self.core = others._replace(shift=shift).condensed(threads)
         self.blocks = self.design.condensed_groups(groups, threads)
         require_finite(self.core, *self.blocks)
+
+    def _choose_shift(self, design: Design, others: Design | None) -> tuple[Floats, int | None]:
+        """A shift that suits every fit, and the group that it comes from, if any, whose fit starts afresh."""
+        even = not design.has_bands
+        if others is None and even and all(np.count_nonzero(design.row_weights(g)) <= 1 for g in self.groups):
+            counted = None if design.weights is None else np.sign(design.weights)
+            return Design.of(design.X, design.y, counted, design.intercept).shift, None
+        totals = [design.row_weights(rows).sum() for rows in self.groups]
+        if others is not None and (even or np.sum(np.asarray(others.weights)) > max(totals)):
+            return others.shift, None
+        anchor = int(np.argmax(totals))
+        return design.only(self._mask(design, [self.groups[anchor]], True)).shift, anchor
 
     @staticmethod
     def _mask(design: Design, groups: list[Rows], inside: bool) -> NDArray[np.bool_]:

@@ -56,6 +56,10 @@ class Formula(NamedTuple):
         error = _sums(self.errors[:, None], np.abs(damped_y))
         reach = np.sqrt(_sums(energy, factors[:, :, None] ** 2))
         error += reach * (norms(self.coordinates) + norms(weighted, axis=2)[:, :, None])
+        if self.essential:  # their part in the null space shows how far that has mixed with a tiny value
+            null = slice(len(self.values), None)
+            mixing = np.sqrt(energy[:, :, null].sum(axis=2)) / np.finfo(float).eps
+            error += reach * mixing[..., None, None] * norms(self.coordinates[null])
         error = error / np.abs(squares[..., :1, None]) / self.roots[:, None]
         size = np.minimum(np.abs(residuals), np.abs(self.y[:, None] - residuals)) + self.others[:, None, None]
         trusted = (np.isfinite(residuals) & (error <= _MAX_AMPLIFICATION * size)).all(axis=(2, 3))

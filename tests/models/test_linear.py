@@ -204,26 +204,12 @@ def test_many_singleton_categories_need_no_refit_each(rng, monkeypatch, scale):
     assert_matches(result, refits(X / np.r_[scale, np.ones(81)], y, only=[0, 79, 80], fit=qr_fit))
 
 
-# Far rows beside heavy ones, penalties on collinear columns with uneven weights, heavy twins, small units
-# on wide data, and huge responses in light rows.
 HARD_SEEDS = [
-    358,
-    2062,
-    5693,
-    6451,
-    34119,
-    410,
-    497,
-    5334,
-    24590,
-    2683,
-    4530,
-    5030,
-    6229,
-    6415,
-    284,
-    587,
-    36160,
+    *(358, 2062, 5693, 6451, 34119),  # far rows, mostly beside heavy ones
+    *(410, 497, 5334, 24590, 68311),  # a penalty on collinear columns
+    *(2683, 4530, 5030, 6229, 6415),  # heavy twins
+    *(284, 587),  # small units on wide data
+    *(36160, 41342),  # huge responses in light rows
 ]
 
 
