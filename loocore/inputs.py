@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from loocore.quiet import quietly
 from loocore.types import Floats
 
 MAX_ROWS = 2**31 - 2**16  # the kernels number rows with 32 bits
@@ -87,6 +88,7 @@ def as_floats(values: Any, name: str) -> Floats:
     return values
 
 
+@quietly
 def as_numbers(values: Any, name: str) -> Floats:
     """An aligned float64 array of any shape."""
     return np.require(_convert(values, name), np.float64, ["A", "E"])

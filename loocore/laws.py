@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from loocore.inputs import check_count
+from loocore.quiet import quiet_methods
 from loocore.types import Floats, Seed
 
 __all__ = ["Custom", "GaussianLinear", "Law", "NoisySine", "Normal", "SineOfUniform", "Uniform"]
@@ -23,6 +24,7 @@ __all__ = ["Custom", "GaussianLinear", "Law", "NoisySine", "Normal", "SineOfUnif
 Sample = Floats | tuple[Floats, Floats]
 
 
+@quiet_methods
 class Law(ABC):
     """The law of one observation."""
 
@@ -46,6 +48,7 @@ class Law(ABC):
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class Normal(Law):
     """The normal law."""
 
@@ -69,6 +72,7 @@ class Normal(Law):
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class Uniform(Law):
     """The uniform law on (low, high)."""
 
@@ -98,6 +102,7 @@ class Uniform(Law):
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class SineOfUniform(Law):
     """Z = sin(frequency * U), with U uniform on (0, 1)."""
 
@@ -134,6 +139,7 @@ class SineOfUniform(Law):
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class GaussianLinear(Law):
     """Y = intercept + X @ slope + noise * e, with X and e standard normal. A scalar slope gives a 1-D X."""
 
@@ -164,6 +170,7 @@ class GaussianLinear(Law):
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class NoisySine(Law):
     """Y = sin(frequency * X) + noise * e, with X and e standard normal."""
 
@@ -192,6 +199,7 @@ class NoisySine(Law):
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class Custom(Law):
     """Your own law: `sampler(n, rng)` returns `x`, or `(X, y)`, drawn from the NumPy generator `rng`.
 

@@ -34,6 +34,8 @@ def quiet_methods(kind: type[T]) -> type[T]:
             continue
         if isinstance(member, FunctionType):
             setattr(kind, name, quietly(member))
+        elif isinstance(member, classmethod):
+            setattr(kind, name, classmethod(quietly(member.__func__)))
         elif isinstance(member, property) and member.fget is not None:
             setattr(kind, name, member.getter(quietly(member.fget)))
         elif isinstance(member, cached_property):

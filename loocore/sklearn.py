@@ -23,6 +23,7 @@ from loocore.inputs import (
 from loocore.losses import LossLike
 from loocore.models import KernelDensity, KernelRegression, Ridge
 from loocore.models.base import Model
+from loocore.quiet import quiet_methods
 from loocore.selection import select
 from loocore.types import Floats
 
@@ -145,6 +146,7 @@ def _best(alphas: Floats, scores: Floats) -> tuple[Floats, Floats]:
     return alphas[np.nanargmax(scores, axis=0)], np.nanmax(scores, axis=0)
 
 
+@quiet_methods
 class RidgeCV(_Regressor, _Estimator):
     """A replacement for `sklearn.linear_model.RidgeCV` on dense data, with its arguments and attributes.
 
@@ -328,6 +330,7 @@ class _KernelEstimator(_Estimator):
         self._fitted = best.model.fit(data.X, data.y, weights=weights)
 
 
+@quiet_methods
 class KernelDensityCV(DensityMixin, _KernelEstimator):
     """A Gaussian kernel density whose bandwidth is chosen by cross-validation.
 
@@ -368,6 +371,7 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         return float(self.score_samples(X).sum())
 
 
+@quiet_methods
 class KernelRegressionCV(_Regressor, _KernelEstimator):
     """Gaussian kernel regression whose bandwidth is chosen by cross-validation.
 

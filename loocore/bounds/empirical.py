@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 from loocore.bounds.arguments import exponent_of, real
 from loocore.inputs import check_count
 from loocore.intervals.radius import data_radius
+from loocore.quiet import quietly
 
 
+@quietly
 def density_radius(n: int, held_out_sd: float, kernel_maximum: float, level: ArrayLike = 0.95) -> Any:
     """A two-sided radius for the mean held-out density (`loss="density"`). Double it for `"ise"`.
 

@@ -11,10 +11,12 @@ from loocore.bounds.arguments import real, reals
 from loocore.bounds.result import PAPER, Bound
 from loocore.bounds.tails import TwoRegimes
 from loocore.inputs import check_count
+from loocore.quiet import quiet_methods, quietly
 from loocore.types import Floats
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class GradientBound:
     """A function F of r independent observations D, with |grad F| <= a + b |D|. `second_moment` is E|Z|^2."""
 
@@ -63,6 +65,7 @@ class GradientBound:
         return TwoRegimes(math.sqrt(factor * self.log_sobolev) * spread, 8 * self.log_sobolev * self.b)
 
 
+@quietly
 def theorem4(scale: float, n: int) -> Bound:
     """Theorem 4: a bound on the error of the mean of n sub-exponential variables."""
     spread = 2 * real("scale", scale) / check_count(n, "n", 1)

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.bounds.arguments import real, reals
+from loocore.quiet import quietly
 
 
+@quietly
 def gaussian(covariance: ArrayLike) -> float:
     """A Gaussian law: the largest eigenvalue of its covariance."""
     matrix = np.atleast_2d(reals("covariance", covariance, -math.inf))

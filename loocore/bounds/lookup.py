@@ -14,9 +14,11 @@ from loocore.bounds.population import Population
 from loocore.bounds.result import Bound, smallest
 from loocore.inputs import check_count
 from loocore.laws import Law
+from loocore.leastsquares.blas import algebra
 from loocore.losses import LossLike, as_loss
 from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Model, Ridge, StabilizedOLS, Truncated
 from loocore.models.base import check_model
+from loocore.quiet import quietly
 
 METHODS = ("best", "paper", "moments", "holder", "general", "mcdiarmid", "class", "known-law")
 
@@ -37,6 +39,7 @@ TABLE: dict[type[Model], Entry] = {
 }
 
 
+@algebra
 def bound(model: Model, law: Law, n: int, *, loss: LossLike = None, method: str = "best") -> Bound:
     """A proved bound on the conditional risk minus its leave-one-out estimate, for n draws from `law`.
 
@@ -58,6 +61,7 @@ def bound(model: Model, law: Law, n: int, *, loss: LossLike = None, method: str 
         return _choose(find(inner, population, n, _loss(type(inner), loss)), method)
 
 
+@quietly
 def bandwidth_sequence(
     bandwidth: Callable[[int], float],
     law: Law,

@@ -9,6 +9,7 @@ import numpy as np
 
 from loocore.laws import SineOfUniform, Uniform
 from loocore.lazy import scipy
+from loocore.leastsquares.blas import algebra
 from loocore.types import Floats
 
 POWERS = {"absolute": 1, "squared": 2}  # each loss as a power of the residual's size
@@ -36,10 +37,10 @@ class Rule:
         """E|V - EV|^3 / sd^3."""
         return float(self.weights @ np.abs(self.centred / self.sd) ** 3)
 
+    @algebra
     def log_mgf(self, rates: Floats) -> Floats:
         """log E exp(l (V - EV)), with full precision at small l."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.fmin(np.log1p(np.expm1(rates[..., None] * self.centred) @ self.weights), np.inf)
+        return np.fmin(np.log1p(np.expm1(rates[..., None] * self.centred) @ self.weights), np.inf)
 
 
 def panels(edges: list[float], width: float, kinks: Sequence[float] = ()) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ import numpy as np
 from loocore.bounds.arguments import real
 from loocore.bounds.result import OURS, PAPER, Bound
 from loocore.bounds.tails import Tail
+from loocore.quiet import quietly
 from loocore.types import Floats
 
 BNT = 3 * 2**12 * math.e**2  # Bobkov, Nayar and Tetali's constant
@@ -17,16 +18,19 @@ RESTRICTED = (
 )
 
 
+@quietly
 def restricted_constant(log_sobolev: float, outside: float) -> float:
     """C_K: the sub-Gaussian constant of a law restricted to a set that misses probability `outside`."""
     return real("log_sobolev", log_sobolev) * float(_restriction_cost(_check_outside(outside)))
 
 
+@quietly
 def theorem3(*, log_sobolev: float, lipschitz: float, outside: float, rms: float, delta3: float) -> Bound:
     """Theorem 3. H is `lipschitz`-Lipschitz on K, P(D not in K) <= `outside`, ||H||_2 <= `rms`."""
     return describe(_checked(log_sobolev, lipschitz, outside, rms, delta3, True), True, RESTRICTED)
 
 
+@quietly
 def extension(*, log_sobolev: float, lipschitz: float, outside: float, rms: float, delta3: float) -> Bound:
     """Ours: the hypotheses of `theorem3`, without its factor of 301, by extending H from K to all data."""
     return describe(_checked(log_sobolev, lipschitz, outside, rms, delta3, False), False, RESTRICTED)

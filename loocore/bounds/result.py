@@ -12,6 +12,7 @@ from loocore.bounds.arguments import NoBoundError, exponent_of, real, reals
 from loocore.bounds.tails import Smallest, Stretched, Tail, Union
 from loocore.inputs import MAX_COUNT
 from loocore.lazy import cached_property
+from loocore.quiet import quiet_methods, quietly
 from loocore.types import Floats
 
 PAPER = "Concentration inequalities for leave-one-out cross-validation"
@@ -31,6 +32,7 @@ class Inequality:
 
 
 @dataclass(frozen=True, repr=False)
+@quiet_methods
 class Bound:
     """A bound on H, the conditional risk minus its leave-one-out estimate: the best of its `inequalities`.
 
@@ -111,6 +113,7 @@ def _require_bounds(*values: object) -> None:
             raise TypeError(f"each argument must be a Bound, as from bound(...), not {type(value).__name__}")
 
 
+@quietly
 def smallest(*bounds: Bound) -> Bound:
     """The best of several bounds on the same error, at every level."""
     if not bounds:
@@ -124,6 +127,7 @@ def stretch(bound: Bound, factor: float, shift: float = 0.0) -> Bound:
     return Bound(tuple(replace(one, tail=Stretched(one.tail, factor, shift)) for one in bound.inequalities))
 
 
+@quietly
 def difference(a: Bound, b: Bound) -> Bound:
     """A bound on the error in the difference of two models' estimates, from a bound on each."""
     _require_bounds(a, b)
@@ -133,6 +137,7 @@ def difference(a: Bound, b: Bound) -> Bound:
     return Bound((Inequality("union", name, OURS, assumptions, Union(first.tail, second.tail)),))
 
 
+@quietly
 def sample_size(
     bound_at: Callable[[int], Bound], radius: ArrayLike, level: ArrayLike = 0.95, *, sides: int = 2
 ) -> Any:

@@ -12,11 +12,13 @@ from loocore.bounds.search import minimise
 from loocore.bounds.tails import SubGamma, Tail
 from loocore.inputs import check_count
 from loocore.lazy import scipy
+from loocore.quiet import quietly
 from loocore.types import Floats
 
 BERRY_ESSEEN = 0.4748  # Shevtsova's constant for identically distributed terms
 
 
+@quietly
 def remainder(n: int, *, beta: float, beta_deleted: float, tau: float) -> float:
     """rho, a bound on the L^2 norm of the remainder.
 
@@ -27,6 +29,7 @@ def remainder(n: int, *, beta: float, beta_deleted: float, tau: float) -> float:
     return real("beta", beta) + math.hypot(spread, real("beta_deleted", beta_deleted))
 
 
+@quietly
 def linearised(
     n: int,
     rho: float,

@@ -10,6 +10,7 @@ from loocore.bounds.arguments import real
 from loocore.bounds.gradient import GradientBound
 from loocore.inputs import check_count
 from loocore.lazy import scipy
+from loocore.quiet import quiet_methods, quietly
 from loocore.types import Floats
 
 Rate = float | Callable[[int], float]
@@ -64,6 +65,7 @@ class Terms:
 
 
 @dataclass(frozen=True, kw_only=True)
+@quiet_methods
 class Stability:
     """The constants of a model, a loss and a law. With D the r training rows and z a test point:
 
@@ -133,6 +135,7 @@ class Stability:
         return replace(self, **{name: total(name) for name in RATES})  # type: ignore[arg-type]
 
 
+@quietly
 def truncation(constant: float, power: float, level: float, coordinates: int = 1) -> Callable[[int], float]:
     """delta1 after clipping the data at `level`, if |grad loss| <= constant |D|^power / r^((power + 1) / 2).
 

@@ -12,6 +12,7 @@ from loocore.bounds.result import OURS, PAPER, Bound, smallest
 from loocore.bounds.search import Function, minimise
 from loocore.bounds.stability import Stability, Terms
 from loocore.bounds.tails import SubGamma, Tail
+from loocore.quiet import quietly
 from loocore.types import Floats
 
 Form = Literal["uniform", "pointwise"] | None
@@ -21,6 +22,7 @@ STABLE = (
 )
 
 
+@quietly
 def theorem1(stability: Stability, n: int, form: Form = None) -> Bound:
     """Theorem 1, for delta2 = d = 0.
 
@@ -36,6 +38,7 @@ def theorem1(stability: Stability, n: int, form: Form = None) -> Bound:
     return Bound.of("paper", "Theorem 1, pointwise form", PAPER, STABLE, _Thirds(terms, False, True))
 
 
+@quietly
 def theorem2(stability: Stability, n: int, form: Form = None) -> Bound:
     """Theorem 2, for gradients that grow linearly. `form` is as in `theorem1`."""
     terms = stability.terms(n)
@@ -44,22 +47,26 @@ def theorem2(stability: Stability, n: int, form: Form = None) -> Bound:
     return Bound.of("paper", name, PAPER, STABLE, _Thirds(terms, uniform, False))
 
 
+@quietly
 def moment_bound(stability: Stability, n: int, p: ArrayLike = 2) -> Any:
     """Corollary 1: B_(n,p), a bound on the L^p norm of H - EH. Its square at p = 2 bounds Var H."""
     return _Moments(stability.terms(n)).norm(reals("p", p, 2))
 
 
+@quietly
 def corollary1(stability: Stability, n: int) -> Bound:
     """Markov's inequality on Corollary 1, at the best p."""
     name = "Corollary 1 with Markov's inequality"
     return Bound.of("moments", name, PAPER, STABLE, _Moments(stability.terms(n)))
 
 
+@quietly
 def holder(stability: Stability, n: int) -> Bound:
     """Ours: the paper's moment generating functions, joined by Holder's inequality and not a union bound."""
     return Bound.of("holder", "Holder form of Theorem 2", OURS, STABLE, _Holder(stability.terms(n)))
 
 
+@quietly
 def sub_gamma(stability: Stability, n: int) -> Bound:
     """Ours: a closed form under the hypotheses of Theorem 2. It is Theorem 1 in the Lipschitz case."""
     terms = stability.terms(n)
@@ -69,6 +76,7 @@ def sub_gamma(stability: Stability, n: int) -> Bound:
     return Bound.of("general", "sub-gamma form of Theorem 2", OURS, STABLE, SubGamma(sd, scale, terms.bias))
 
 
+@quietly
 def stability_bound(stability: Stability, n: int) -> Bound:
     """The best of all the bounds that follow from these constants."""
     published = theorem1 if _is_lipschitz(stability.terms(n)) else theorem2

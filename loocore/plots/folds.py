@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from loocore.extras import require
+from loocore.quiet import quietly
 
 if TYPE_CHECKING:
     from loocore.stability import FoldStudy
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 _AVERAGE, _ONE_ROUND, _OTHER = "#1f5f99", "#d9730d", "#6b6b6b"
 
 
+@quietly
 def plot_fold_study(study: "FoldStudy") -> Any:
     pyplot = require("matplotlib.pyplot", "plot")
     figure, (error, stability, bound) = pyplot.subplots(1, 3, figsize=(12, 3.9), layout="constrained")

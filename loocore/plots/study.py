@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from loocore.extras import require
+from loocore.quiet import quietly
 
 if TYPE_CHECKING:
     from loocore.studies import Study
@@ -16,6 +17,7 @@ _DOTS = 5000
 _BOUND_SIZES = 10  # each costs a search
 
 
+@quietly
 def plot_study(study: "Study", epsilon: float, level: float, bounds: bool) -> Any:
     figure, axes = _panels(3 if bounds else 2, 4.6, 3.7)
     figure.suptitle(study.title, fontsize=10, wrap=True)
@@ -28,6 +30,7 @@ def plot_study(study: "Study", epsilon: float, level: float, bounds: bool) -> An
     return figure
 
 
+@quietly
 def plot_radii(studies: Mapping[str, "Study"], level: float = 0.95) -> Any:
     """A panel for each titled study: the measured radius beside the best bound and the paper's."""
     figure, axes = _panels(len(studies), 3.2, 3.2, sharey=True)

@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 
 from loocore.inputs import as_data, check_number
 from loocore.lazy import scipy
+from loocore.leastsquares.blas import algebra, svd
 from loocore.leastsquares.design import norms
+from loocore.quiet import quiet_methods
 from loocore.stability.sources import Hypotheses, Rows, training_rows
 from loocore.types import Floats, Seed
 
@@ -21,6 +23,7 @@ MAX_KERNEL_ROWS = 2000  # fits take cubic time
 _MAX_PRODUCT = 1e290
 
 
+@quiet_methods
 class Ball(Hypotheses):
     """Predictors of norm at most `radius`, scored by the "squared" or "absolute" loss.
 
@@ -73,6 +76,7 @@ class Ball(Hypotheses):
         subsequences = np.moveaxis(blocks, 1, -1).reshape(-1, blocks.shape[1])
         return self._complexity(subsequences, draws, rng)
 
+    @algebra
     def _losses(self, training: Rows) -> Floats:
         return np.abs(self.y - self._predictions(training)) ** self._power
 
@@ -95,7 +99,7 @@ class L2Ball(Ball):
         return norms(self.X, axis=-1)
 
     def _predictions(self, training: Rows) -> Floats:
-        left, singular, right = np.linalg.svd(self.X[training], full_matrices=False)
+        left, singular, right = svd(self.X[training], full_matrices=False)
         kept = singular > 1e-14 * singular[0]
         return self.X @ (_shrunk(singular[kept], self.y[training] @ left[:, kept], self.radius) @ right[kept])
 
@@ -122,6 +126,7 @@ class L1Ball(Ball):
         return self.X @ (self.radius * (positive - negative))
 
 
+@quiet_methods
 class KernelBall(Ball):
     """Functions of norm at most `radius` in the RKHS of the kernel exp(-|u|^2 / 2 bandwidth^2).
 

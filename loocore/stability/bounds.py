@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from loocore.inputs import check_count, check_level
+from loocore.quiet import quiet_methods, quietly
 from loocore.results import Result
 from loocore.stability.arguments import check_kind
 from loocore.stability.complexity import Population, margin_at
@@ -18,6 +19,7 @@ from loocore.types import Seed
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@quiet_methods
 class Bound(Finding):
     """With probability at least 1 - `varpi`, `subject` is at most `upper` = `base` + `beta`.
 
@@ -63,6 +65,7 @@ class Bound(Finding):
         return self._report(title, table((t for t in self._terms() if t[1] is not None), labelled=True))
 
 
+@quietly
 def one_round_bound(
     hypotheses: Hypotheses | Population,
     tail: Tail,
@@ -90,6 +93,7 @@ def one_round_bound(
     return add_tail(bound, tail, *one_round_influence(bound.n, bound.folds, extra))
 
 
+@quietly
 def convoluted_bound(
     hypotheses: Hypotheses | Population,
     tail: Tail,
@@ -127,6 +131,7 @@ def convoluted_bound(
     return replace(bound, base=training_error(hypotheses, split))
 
 
+@quietly
 def final_fit_bound(
     hypotheses: Hypotheses, tail: Tail, *, varpi: float = 0.1, draws: int | None = None, rng: Seed = None
 ) -> Bound:
@@ -139,6 +144,7 @@ def final_fit_bound(
     return add_tail(bound, tail, *even_influence(bound.n, 3))
 
 
+@quietly
 def risk_bound(result: Result, tail: Tail, *, varpi: float = 0.1) -> Bound:
     """A bound on the mean risk of the K fits behind a `kfold` result, not on that of a refit on all rows.
 
@@ -166,6 +172,7 @@ def risk_bound(result: Result, tail: Tail, *, varpi: float = 0.1) -> Bound:
     return add_tail(bound, tail, *even_influence(int(sizes.min()), 1))
 
 
+@quietly
 def chebyshev_bound(population: Population, dependence: Dependence, *, varpi: float = 0.1) -> Bound:
     """A beta for the mean gap, from the variance and autocovariance time of the rounds."""
     check_kind(population, "population", Population)

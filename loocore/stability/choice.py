@@ -15,6 +15,7 @@ from loocore.lazy import scipy
 from loocore.losses import LossLike
 from loocore.models.base import Model
 from loocore.progress import Progress
+from loocore.quiet import quiet_methods, quietly
 from loocore.results import Result
 from loocore.stability.arguments import check_grid
 from loocore.stability.criteria import Criterion, paper_criterion, risk_criterion, split_result
@@ -32,6 +33,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@quiet_methods
 class FoldChoice(Finding):
     """The recommended number of folds, with the evidence.
 
@@ -82,6 +84,7 @@ class FoldChoice(Finding):
         return "\n  ".join(lines)
 
 
+@quietly
 def choose_folds(
     model: Model,
     X: ArrayLike,

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from loocore.inputs import check_count, check_level, check_number
+from loocore.quiet import quiet_methods, quietly
 from loocore.stability.report import Finding, rows_used, table
 from loocore.stability.sources import Hypotheses, check_hypotheses, equal_folds
 from loocore.types import Seed
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class Population:
     """A class known only by its population complexity, for bounds that need no data.
 
@@ -45,6 +47,7 @@ class Population:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@quiet_methods
 class Complexity(Finding):
     """The empirical Rademacher complexity, averaged over folds.
 
@@ -71,6 +74,7 @@ class Complexity(Finding):
         return self._report(title, table(lines, labelled=True))
 
 
+@quietly
 def rademacher(
     hypotheses: Hypotheses,
     *,

@@ -10,6 +10,7 @@ from loocore.folds import Folds, as_folds
 from loocore.leastsquares.design import norms
 from loocore.losses import RESPONSE_LOSSES
 from loocore.models.linear import LinearFit
+from loocore.quiet import quiet_methods
 from loocore.results import Result
 from loocore.stability.balls import L2Ball
 from loocore.stability.bounds import check_assumptions, has_risk_bound, risk_bound, split_bound
@@ -23,6 +24,7 @@ MAX_REFITS = 20  # the paper's rule needs K fits for the training error
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@quiet_methods
 class Criterion(Finding):
     """A bound for each K. They hold together, so the least is a bound too."""
 

@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.inputs import check_count, check_number
+from loocore.quiet import quiet_methods, quietly
 from loocore.stability.arguments import finite_array
 
 
+@quietly
 def autocovariance_time(correlations: ArrayLike, folds: int) -> float:
     """1 + 2 sum_l (1 - l/K) rho_l: the factor by which dependence inflates the variance of a mean of K.
 
@@ -26,6 +28,7 @@ def autocovariance_time(correlations: ArrayLike, folds: int) -> float:
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class Dependence:
     """`folds` rounds with a common mean, a common `variance` and an autocovariance `time`.
 

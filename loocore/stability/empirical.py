@@ -8,6 +8,7 @@ import numpy as np
 
 from loocore.inputs import check_count, check_level, check_number
 from loocore.progress import Progress
+from loocore.quiet import quiet_methods, quietly
 from loocore.stability.dependence import Dependence
 from loocore.stability.report import Finding, rows_used, table
 from loocore.stability.sources import Source, check_source, equal_folds
@@ -15,6 +16,7 @@ from loocore.types import Floats, Seed
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@quiet_methods
 class Rounds(Finding):
     """The K rounds of one split.
 
@@ -50,6 +52,7 @@ class Rounds(Finding):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@quiet_methods
 class Stability(Finding):
     """Replicates of the gaps: `gaps` has one row a replicate and one column a round.
 
@@ -106,6 +109,7 @@ def rank_quantile(replicates: Floats, varpi: float) -> Floats:
     return np.sort(replicates)[..., -above] if above else np.full(replicates.shape[:-1], math.inf)
 
 
+@quietly
 def rounds(source: Source, *, folds: int = 10, shuffle: bool = True, rng: Seed = None) -> Rounds:
     """Training errors, test errors and gaps over equal folds: random, or contiguous without `shuffle`."""
     check_source(source)
@@ -122,6 +126,7 @@ def rounds(source: Source, *, folds: int = 10, shuffle: bool = True, rng: Seed =
     )
 
 
+@quietly
 def resplit_stability(
     source: Source, *, folds: int = 10, replications: int = 200, rng: Seed = None
 ) -> Stability:
@@ -130,6 +135,7 @@ def resplit_stability(
     return _replicate(lambda _: source, folds, replications, rng, fresh=False)
 
 
+@quietly
 def simulated_stability(
     draw: "Callable[[np.random.Generator], Source]",
     *,

@@ -9,6 +9,7 @@ import numpy as np
 from loocore.inputs import check_count, check_level
 from loocore.lazy import load
 from loocore.progress import Progress
+from loocore.quiet import quiet_methods, quietly
 from loocore.stability.arguments import check_grid
 from loocore.stability.bounds import convoluted_bound, one_round_bound
 from loocore.stability.empirical import rank_quantile, rounds
@@ -27,6 +28,7 @@ _DRAWS = 100  # their margin is already small beside the tail term
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@quiet_methods
 class FoldStudy(Finding):
     """Arrays have one row for each K in `grid` and one column a data set.
 
@@ -95,6 +97,7 @@ class FoldStudy(Finding):
         return self._report(self.title, lines)
 
 
+@quietly
 def fold_study(
     n: int = 360,
     replications: int = 300,

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.inputs import check_count
+from loocore.leastsquares.blas import algebra
 from loocore.leastsquares.design import norms
+from loocore.quiet import quiet_methods
 from loocore.stability.arguments import finite_array
 from loocore.stability.sources import Hypotheses, Rows
 from loocore.stability.tails import envelope_of
@@ -19,6 +21,7 @@ MAX_LOSS = 1e290  # sums over the rows and signs stay finite
 _BATCH = 1 << 20  # numbers held at a time
 
 
+@quiet_methods
 class FiniteClass(Hypotheses):
     """Predictors fixed before these rows were seen. Each round picks the one of least training error.
 
@@ -73,6 +76,7 @@ class FiniteClass(Hypotheses):
         return (odd[0] + even[0]) / 2, (odd[1] + even[1]) / 2
 
 
+@algebra
 def _signed_supremum(losses: Floats, draws: int | None, rng: Seed) -> tuple[float, float]:
     """(2/n) sum over folds of E max_j |sum_i sign_i losses_ij|, for losses shaped (fold, i, j)."""
     folds, size, predictors = losses.shape

@@ -11,11 +11,13 @@ from loocore.folds import as_folds
 from loocore.inputs import Data
 from loocore.losses import HeldOut, LossLike, as_loss
 from loocore.models.base import Fitted, Model, check_model
+from loocore.quiet import quiet_methods
 from loocore.results import Result
 from loocore.stability.sources import Rows, Source, training_rows
 from loocore.types import Floats
 
 
+@quiet_methods
 class Learner(Source):
     """A model with its data. Arguments are as for `loo`. Training errors cost one fit a round."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from loocore.quiet import quiet_methods, quietly
 from loocore.stability.arguments import GRID, check_grid
 from loocore.stability.bounds import check_assumptions, split_bound
 from loocore.stability.report import Finding, rows_used, table
@@ -15,6 +16,7 @@ from loocore.types import Floats, Seed
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@quiet_methods
 class BoundMinimum(Finding):
     """`bounds`, `training` and `test` have one row a candidate and one column for each K in `grid`.
 
@@ -57,6 +59,7 @@ class BoundMinimum(Finding):
         return self._report(title, lines)
 
 
+@quietly
 def minimize_bound(
     candidates: Hypotheses | Iterable[Hypotheses],
     tail: Tail | Sequence[Tail],

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.inputs import check_count, check_number
+from loocore.quiet import quiet_methods, quietly
 from loocore.stability.arguments import check_kind, finite_array
 from loocore.stability.bounds import (
     Bound,
@@ -24,6 +25,7 @@ from loocore.types import Seed
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class Mixing:
     """`coefficient(h)` bounds the beta-mixing coefficient at lag h.
 
@@ -76,6 +78,7 @@ class MixingBound(Bound):
         return [("block length", self.block), ("varpi left a parity", self.block_varpi), *super()._terms()]
 
 
+@quietly
 def mixing_bound(
     hypotheses: Hypotheses | Population,
     tail: Tail,

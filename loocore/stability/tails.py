@@ -14,10 +14,12 @@ from numpy.typing import ArrayLike
 from loocore.inputs import check_count, check_level, check_number
 from loocore.lazy import scipy
 from loocore.leastsquares.design import norms
+from loocore.quiet import quiet_methods, quietly
 from loocore.stability.arguments import finite_array
 from loocore.types import Floats
 
 
+@quietly
 def orlicz_norm(values: ArrayLike, nu: float = 2.0, *, weights: ArrayLike | None = None) -> float:
     """The Orlicz norm: the u with mean(exp((|values| / u)^nu)) = 2, for nu from 1 to 2.
 
@@ -40,6 +42,7 @@ def orlicz_norm(values: ArrayLike, nu: float = 2.0, *, weights: ArrayLike | None
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class Tail(ABC):
     """A tail condition. Pass `estimated=True` if its constant came from the data: that voids guarantees."""
 
@@ -79,6 +82,7 @@ class Tail(ABC):
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class Bounded(Tail):
     """D <= `width`, as for a loss in [0, width]. McDiarmid's inequality."""
 
@@ -105,6 +109,7 @@ class Bounded(Tail):
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class Orlicz(Tail):
     """`sigma` is at least the Orlicz norm of D, or sqrt(2) times that of an envelope.
 
@@ -135,6 +140,7 @@ class Orlicz(Tail):
 
 
 @dataclass(frozen=True)
+@quiet_methods
 class Variance(Tail):
     """`sd` squared is at least E D^2 / 2, or E F^2 for an envelope. Efron-Stein, then Cantelli."""
 

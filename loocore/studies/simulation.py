@@ -19,6 +19,7 @@ from loocore.laws import Law, as_law
 from loocore.losses import LossLike
 from loocore.models.base import Model, check_model
 from loocore.progress import Progress
+from loocore.quiet import quietly
 from loocore.studies import storage
 from loocore.studies.checkpoint import Checkpoint, open_checkpoint
 from loocore.studies.experiment import Experiment, Piece
@@ -38,6 +39,7 @@ _WAIT_SECONDS = 0.1  # on Windows, Ctrl-C takes effect only when a wait ends
 Batch = tuple[int, int, int]  # n, start, stop
 
 
+@quietly
 def simulate(
     model: Model,
     law: Law | Callable[[int, "np.random.Generator"], Any],
@@ -152,6 +154,7 @@ def _resume(
         )
 
 
+@quietly
 def _run_batch(experiment: Experiment, batch: Batch, threads: int, token: bytes) -> Piece:
     """`token` makes a task unique: Dask would share equal ones among studies, and cancel them for all."""
     _, _, estimates, risks = zip(*experiment.run(*batch, threads), strict=True)

@@ -17,6 +17,7 @@ from loocore.inputs import check_count, check_level, check_number
 from loocore.laws import Sample
 from loocore.lazy import cached_property, load, scipy
 from loocore.progress import Progress
+from loocore.quiet import quiet_methods, quietly
 from loocore.studies import checkpoint, storage
 from loocore.studies.experiment import Experiment
 from loocore.studies.streams import Streams
@@ -26,6 +27,7 @@ EPSILON = 0.02  # the threshold of the paper's figures
 BOUND_METHODS = ("best", "paper")
 
 
+@quiet_methods
 class Frequency(NamedTuple):
     """How often something happened at each size, with an exact (Clopper-Pearson) binomial interval."""
 
@@ -45,6 +47,7 @@ class Frequency(NamedTuple):
         return cls(hits / trials, least(hits), 1 - least(trials - hits))
 
 
+@quiet_methods
 class Study:
     """Replications of H, a fit's true risk minus its leave-one-out estimate. Summaries have one entry a size.
 
@@ -234,6 +237,7 @@ class Study:
         return self._experiment
 
 
+@quietly
 def load_study(path: str | os.PathLike[str]) -> Study:
     """Read a study that `Study.save` wrote, or a finished checkpoint."""
     if checkpoint.is_journal(Path(path)):
