@@ -18,6 +18,7 @@ from loocore import (
     IntervalWarning,
     KernelDensity,
     KernelRegression,
+    Model,
     Ridge,
     StabilizedOLS,
     Truncated,
@@ -103,6 +104,16 @@ class Density:
 
 
 @dataclass(frozen=True)
+class Refitted(Model):
+    """A built-in model without its closed forms, as `Refit` sees an estimator."""
+
+    model: Model
+
+    def fit(self, X, y, weights=None, n_threads=1):
+        return self.model.fit(X, y, weights=weights, n_threads=n_threads)
+
+
+@dataclass(frozen=True)
 class Setting:
     law: Linear | Curve | Density
     models: tuple  # one, or two to compare
@@ -168,6 +179,12 @@ def cases(n):
     assorted = [table[name][place] for name, place in picks]
     table["exponential weights"] = [replace(setting, weighted=True) for setting in assorted]
     table |= {f"{k}-fold": [replace(setting, folds=k) for setting in assorted] for k in (2, 10)}
+    if n <= 100:  # refits are slow, and matter most here
+        picks = [("OLS", 0), ("OLS", 4), ("ridge", 4), ("kernel regression", 0), ("nested OLS pair", 1)]
+        refitted = [table[name][place] for name, place in picks]
+        refitted = [replace(setting, models=tuple(map(Refitted, setting.models))) for setting in refitted]
+        table["refitted"] = refitted
+        table["refitted, 10-fold"] = [replace(setting, folds=10) for setting in refitted]
     return table
 
 
@@ -189,9 +206,9 @@ def main():
     print(f"| Case | Plain: worst / median | Default: worst / median / best | Width at n = {sizes} |")
     print("|---|---|---|---|")
     for name in (name for name in tables[options.sizes[0]] if options.only in name):
-        measured = {n: [] for n in tables}
-        for n, table in tables.items():
-            for setting in table[name]:
+        measured = {n: [] for n, table in tables.items() if name in table}
+        for n in measured:
+            for setting in tables[n][name]:
                 measured[n].append(measure(setting, n, options.replications // (2 if n >= 1000 else 1)))
                 if options.verbose:
                     print(n, np.round(measured[n][-1], 3), setting)

@@ -44,7 +44,7 @@ def test_scaling(measure, curve, n):
 
 def test_memory_limit(measure):
     """Every core reads its own array, far larger than the cache."""
-    from loocore.native import thread_count
+    from loocore.core.threads import thread_count
 
     parts = [np.ones(30_000_000) for _ in range(thread_count(None))]
     with ThreadPoolExecutor(len(parts)) as pool:

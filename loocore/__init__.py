@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING
 # A source checkout on sys.path hides the installed copy, which holds the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from loocore import lazy
 from loocore.comparison import Comparison, compare
+from loocore.core import lazy
+from loocore.core.threads import show_config
 from loocore.crossval import kfold, loo
 from loocore.intervals import IntervalWarning
-from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Ridge, StabilizedOLS, Truncated
-from loocore.native import show_config
+from loocore.linear.mean import Mean
+from loocore.linear.ridge import OLS, Ridge
+from loocore.linear.stabilized import StabilizedOLS
+from loocore.models import Model
 from loocore.results import Result
 from loocore.selection import Selection, select
+from loocore.smoothing.models import KernelDensity, KernelRegression
+from loocore.wrappers.refit import Refit
+from loocore.wrappers.truncated import Truncated
+from loocore.wrappers.tuned import Tuned
 
 # The module behind each name that loads on first use, which keeps `import loocore` quick.
 _LAZY = {
@@ -56,12 +63,15 @@ __all__ = [
     "KernelDensity",
     "KernelRegression",
     "Mean",
+    "Model",
+    "Refit",
     "Result",
     "Ridge",
     "Selection",
     "StabilizedOLS",
     "Study",
     "Truncated",
+    "Tuned",
     "bound",
     "bounds",
     "choose_folds",

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from loocore import laws
-from loocore.extras import require
-from loocore.models import OLS, KernelDensity, KernelRegression
-from loocore.models.base import Model
+from loocore.core.extras import require
+from loocore.linear.ridge import OLS
+from loocore.models import Model
 from loocore.plots.study import plot_radii
+from loocore.smoothing.models import KernelDensity, KernelRegression
 from loocore.stability import FoldStudy, fold_study
 from loocore.studies import Study, files, load_study, simulate
 from loocore.studies.experiment import RISKS

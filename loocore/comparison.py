@@ -2,61 +2,116 @@
 
 import numpy as np
 
-from loocore.inputs import common_index
+from loocore.core.inputs import common_index
 from loocore.intervals.estimate import ErrorBar, describe
 from loocore.results import Result, error_bar_of
 
 
 class Comparison:
-    """Two models' held-out losses, paired row by row.
+    """Two models' held-out losses, paired row by row. `compare` returns it.
 
     Attributes
     ----------
-    difference
+    difference : float
         The first model's risk minus the second's: negative if the first did better.
+    pvalue : float
+        Two-sided, for equal risks.
+
+    Examples
+    --------
+    >>> from loocore import OLS, Ridge, compare, laws, loo
+    >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+    >>> pair = compare(loo(OLS(), X, y), loo(Ridge(20.0), X, y))
+    >>> print(f"{pair.difference:.3f}, p = {pair.pvalue:.2f}")
+    -0.038, p = 0.18
     """
 
     def __init__(self, a: Result, b: Result, error_bar: ErrorBar) -> None:
         self.difference = a.risk - b.risk
-        self._title = f"{a._method} comparison of {a.model!r} minus {b.model!r} on {a.n:,} rows"
+        self._title = f"{a.method} comparison of {a.model!r} minus {b.model!r} on {a.n:,} rows"
         self._loss = a.loss
-        self._error_bar = error_bar
+        self.error_bar = error_bar
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """An approximate interval `(low, high)` for the difference between the fitted models' risks."""
-        interval = self._error_bar.interval(level)
-        self._error_bar.warn()
+        """An approximate interval for the difference between the fitted models' risks, for i.i.d. rows.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        low, high : float
+
+        Warns
+        -----
+        IntervalWarning
+            If the interval may be too narrow.
+
+        Examples
+        --------
+        >>> from loocore import OLS, compare, laws, loo
+        >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+        >>> low, high = compare(loo(OLS(), X, y), loo(OLS(), X[:, :1], y)).interval(0.9)
+        >>> print(f"{low:.2f} to {high:.2f}")
+        -4.81 to -2.79
+        """
+        interval = self.error_bar.interval(level)
+        self.error_bar.warn()
         return interval
 
     @property
     def pvalue(self) -> float:
         """Two-sided, for equal risks. It is below `1 - level` when `interval(level)` leaves out 0."""
-        self._error_bar.warn()
-        return self._error_bar.pvalue
+        self.error_bar.warn()
+        return self.error_bar.pvalue
 
     def __repr__(self) -> str:
-        difference = f"{self._loss} risk difference  {self.difference:.6g}, p = {self._error_bar.pvalue:.3g}"
-        return f"{self._title}\n  {difference}\n  {describe(lambda: self._error_bar)}"
+        difference = f"{self._loss} risk difference  {self.difference:.6g}, p = {self.error_bar.pvalue:.3g}"
+        return f"{self._title}\n  {difference}\n  {describe(lambda: self.error_bar)}"
 
 
 def compare(a: Result, b: Result) -> Comparison:
-    """Compare two results of `loo`, or of `kfold` with the same folds.
+    """Compare two models' cross-validated risks, pairing their losses row by row.
 
-    They must share their rows, response, weights and loss. Regression models may use different columns.
+    Parameters
+    ----------
+    a, b : Result
+        Two results of `loo`, or of `kfold` with the same folds. They must share their response (for
+        densities, X), weights and loss. Regression models may use different columns.
+
+    Returns
+    -------
+    Comparison
+        The `difference`, `a.risk - b.risk`, with its `interval()` and `pvalue`.
+
+    Raises
+    ------
+    ValueError
+        If the results differ in data, folds or loss, or their data have changed since.
+
+    Examples
+    --------
+    >>> from loocore import OLS, compare, laws, loo
+    >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+    >>> pair = compare(loo(OLS(), X, y), loo(OLS(), X[:, :1], y))
+    >>> print(f"{pair.difference:.2f}", pair.pvalue < 0.05)  # the second column helps
+    -3.63 True
     """
     for result in a, b:
         if not isinstance(result, Result):
             raise TypeError(f"compare takes results of loo or kfold, not {type(result).__name__}")
-    if a._loss != b._loss:
+    if a.scoring != b.scoring:
         raise ValueError(f"the results have different losses: {a.loss!r} and {b.loss!r}")
     if a.n != b.n:
         raise ValueError(f"the results are from different data: they have {a.n} and {b.n} rows")
-    common_index(a=a._data.index, b=b._data.index)
-    name = "X" if a._data.y is None else "y"
-    first, second = (getattr(result._data, name) for result in (a, b))
+    common_index(a=a.data.index, b=b.data.index)
+    name = "X" if a.data.y is None else "y"
+    first, second = (getattr(result.data, name) for result in (a, b))
     if second is None or not np.array_equal(first.reshape(a.n, -1), second.reshape(a.n, -1)):
         raise ValueError(f"the results are from different data: their {name} differ")
-    first, second = (1.0 if result._data.weights is None else result._data.weights for result in (a, b))
+    first, second = (1.0 if result.data.weights is None else result.data.weights for result in (a, b))
     if np.any(first != second):
         raise ValueError("the results are from different data: their weights differ")
     if not _same_folds(a, b):
@@ -66,8 +121,10 @@ def compare(a: Result, b: Result) -> Comparison:
 
 def _same_folds(a: Result, b: Result) -> bool:
     """Whether they hold out the same sets of rows, however those are numbered."""
-    if a._folds is None or b._folds is None:
-        return a._folds is b._folds
-    renumbered = np.empty(a._folds.count, np.int32)
-    renumbered[a._folds.labels] = b._folds.labels
-    return a._folds.count == b._folds.count and np.array_equal(renumbered[a._folds.labels], b._folds.labels)
+    if a.partition is None or b.partition is None:
+        return a.partition is b.partition
+    renumbered = np.empty(a.partition.count, np.int32)
+    renumbered[a.partition.labels] = b.partition.labels
+    return a.partition.count == b.partition.count and np.array_equal(
+        renumbered[a.partition.labels], b.partition.labels
+    )

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore import native
-from loocore.folds import Folds, as_folds
-from loocore.inputs import Data
-from loocore.leastsquares.design import norms
+from loocore.core.arrays import norms
+from loocore.core.folds import Folds, as_folds
+from loocore.core.inputs import Data
+from loocore.core.threads import thread_count
+from loocore.core.types import Floats, Seed
 from loocore.losses import Loss, LossLike, as_loss
-from loocore.models.base import Model, check_model
+from loocore.models import Model, check_model
 from loocore.results import Result
-from loocore.types import Floats, Seed
 
 
 def loo(
@@ -29,23 +29,52 @@ def loo(
 
     Parameters
     ----------
-    model
-        Such as `OLS()` or `KernelDensity(0.3)`.
-    X
-        One row an observation. A 1-D array is one column.
-    y
-        The response, for regression. A 2-D array is several responses.
-    loss
-        For regression and the mean: "squared" (the default), "absolute" or a vectorised
-        `f(y, prediction)`. For densities: "ise" (the default), "log" or "density".
-    weights
+    model : Model
+        Such as `OLS()` or `KernelDensity(0.3)`. Wrap any other estimator in `Refit`.
+    X : array_like of shape (n, p) or (n,)
+        One row for each observation. A 1-D array is one column. Data frames are accepted.
+    y : array_like of shape (n,) or (n, m), optional
+        The response, or m responses. Leave it out for `Mean` and for densities.
+    loss : str or callable, optional
+        For regression and the mean: "squared" (the default), "absolute", or a function
+        `f(y, prediction)` that takes whole arrays and returns each row's loss. For densities: "ise"
+        (integrated squared error up to a constant; the default), "log" or "density".
+    weights : array_like of shape (n,), optional
         Each multiplies its row's term in the fit and in the risk. Zero is allowed.
-    n_threads
+    n_threads : int, optional
         By default, the CPUs that the process may use. It never changes the result.
+
+    Returns
+    -------
+    Result
+        The `risk`, each row's held-out `losses` and `predictions`, and an `interval()`.
+
+    Raises
+    ------
+    ValueError
+        If the data hold NaN or infinity, their lengths disagree, or the risk overflows.
+    TypeError
+        If `model` is not a loocore model, or `y` is missing or not wanted.
+
+    Notes
+    -----
+    Linear models cost about one fit, O(n p^2). Kernel models take time linear in n in up to three
+    columns, but for cases that docs/kernels.md lists, and up to quadratic in more.
+    `Refit` and `Tuned` take n fits.
+
+    Examples
+    --------
+    >>> from loocore import OLS, laws, loo
+    >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+    >>> result = loo(OLS(), X, y)
+    >>> print(f"{result.risk:.3f}")
+    1.013
+    >>> result.residuals[:3].round(2)
+    array([-0.34,  0.61, -1.52])
     """
     check_model(model)
-    data = model._data(X, y, weights)
-    return cross_validate(model, data, None, as_loss(loss, model._losses), native.thread_count(n_threads))
+    data = model.read(X, y, weights)
+    return cross_validate(model, data, None, as_loss(loss, model.losses), thread_count(n_threads))
 
 
 def kfold(
@@ -59,25 +88,66 @@ def kfold(
     weights: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> Result:
-    """Exact K-fold cross-validation, without K refits. Other arguments are as for `loo`.
+    """Exact K-fold cross-validation: every row as if the model were refitted without its fold.
 
     Parameters
     ----------
-    folds
-        A count, for a random split; one label a row, such as a group or a time block; or a
-        scikit-learn splitter whose test sets partition the rows.
-    rng
-        A seed or generator for the random split.
+    model : Model
+        Such as `OLS()` or `KernelDensity(0.3)`. Wrap any other estimator in `Refit`.
+    X : array_like of shape (n, p) or (n,)
+        One row for each observation. A 1-D array is one column. Data frames are accepted.
+    y : array_like of shape (n,) or (n, m), optional
+        The response, or m responses. Leave it out for `Mean` and for densities.
+    folds : int, array_like of shape (n,) or splitter, default 10
+        A count from 2 to n, for a random split; one label a row, such as a group or a time block;
+        or a scikit-learn splitter whose test sets partition the rows.
+    rng : int or numpy.random.Generator, optional
+        Seeds the random split. By default each call splits differently.
+    loss : str or callable, optional
+        For regression and the mean: "squared" (the default), "absolute", or a function
+        `f(y, prediction)` that takes whole arrays and returns each row's loss. For densities: "ise"
+        (integrated squared error up to a constant; the default), "log" or "density".
+    weights : array_like of shape (n,), optional
+        Each multiplies its row's term in the fit and in the risk. Zero is allowed.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Returns
+    -------
+    Result
+        The `risk`, each row's held-out `losses`, `predictions` and `folds`, and an `interval()`.
+
+    Raises
+    ------
+    ValueError
+        If the data hold NaN or infinity, or `folds` does not split the rows into two or more sets.
+    TypeError
+        If `model` is not a loocore model, or `y` is missing or not wanted.
+
+    Notes
+    -----
+    Linear and kernel models avoid K separate fits. `Refit` and `Tuned` take K fits.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from loocore import Ridge, kfold, laws
+    >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+    >>> print(f"{kfold(Ridge(1.0), X, y, folds=5, rng=0).risk:.3f}")
+    1.065
+    >>> blocks = np.arange(200) // 50
+    >>> print(f"{kfold(Ridge(1.0), X, y, folds=blocks).risk:.3f}")
+    1.034
     """
     check_model(model)
-    data = model._data(X, y, weights)
-    scoring = as_loss(loss, model._losses)
-    return cross_validate(model, data, as_folds(folds, data, rng), scoring, native.thread_count(n_threads))
+    data = model.read(X, y, weights)
+    scoring = as_loss(loss, model.losses)
+    return cross_validate(model, data, as_folds(folds, data, rng), scoring, thread_count(n_threads))
 
 
 def cross_validate(model: Model, data: Data, folds: Folds | None, loss: Loss, threads: int) -> Result:
     try:
-        held = model._hold_out(data, folds, loss, threads)
+        held = model.hold_out(data, folds, loss, threads)
     except FloatingPointError:
         raise data.diagnosis() from None
     risk = loss.risk(held, data, threads)

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from loocore.inputs import check_count
-from loocore.quiet import quiet_methods
-from loocore.types import Floats, Seed
+from loocore.core.inputs import check_count, require_unmasked
+from loocore.core.quiet import quiet_methods
+from loocore.core.types import Floats, Seed
 
 __all__ = ["Custom", "GaussianLinear", "Law", "NoisySine", "Normal", "SineOfUniform", "Uniform"]
 
@@ -26,10 +26,44 @@ Sample = Floats | tuple[Floats, Floats]
 
 @quiet_methods
 class Law(ABC):
-    """The law of one observation."""
+    """The law of one observation, for `simulate` and `bound`. To make your own, use `Custom`.
+
+    Attributes
+    ----------
+    mean, variance : float or sequence of float
+        An entry for each coordinate of the observation, the response last.
+    log_sobolev : float
+        A sigma^2 with Ent(f^2) <= 2 sigma^2 E|grad f|^2. In a `Custom` law, all three may be None.
+
+    Examples
+    --------
+    >>> from loocore import laws
+    >>> law = laws.Normal(sd=2)
+    >>> isinstance(law, laws.Law), law.variance, law.log_sobolev
+    (True, 4.0, 4.0)
+    """
 
     def sample(self, n: int, rng: Seed = None) -> Sample:
-        """Draw n independent observations: `x`, or `(X, y)` for a regression law."""
+        """Draw independent observations.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        rng : int or numpy.random.Generator, optional
+            A seed or generator. By default each call draws differently.
+
+        Returns
+        -------
+        ndarray or tuple of ndarray
+            `x`, or `(X, y)` for a regression law. Each has n rows.
+
+        Examples
+        --------
+        >>> from loocore import laws
+        >>> laws.Normal().sample(3, rng=0).round(2)
+        array([ 0.13, -0.13,  0.64])
+        """
         return self._draw(check_count(n, "n", 0), np.random.default_rng(rng))
 
     @abstractmethod
@@ -39,18 +73,34 @@ class Law(ABC):
         """Check a field and keep it as a float or a tuple of floats, so that laws compare and hash."""
         given = getattr(self, name)
         value = np.asarray(given)
-        if value.dtype.kind not in "iuf" or value.ndim > vector or value.size == 0:
+        most_axes = 1 if vector else 0
+        if value.dtype.kind not in "iuf" or value.ndim > most_axes or value.size == 0:
             kind = "a real number or a non-empty 1-D sequence of them" if vector else "a real number"
             raise TypeError(f"{name} must be {kind}, got {given!r}")
         if not np.isfinite(value).all() or (positive and (value <= 0).any()):
-            raise ValueError(f"{name} must be finite{' and positive' * positive}, got {given!r}")
+            wanted = "finite and positive" if positive else "finite"
+            raise ValueError(f"{name} must be {wanted}, got {given!r}")
         object.__setattr__(self, name, tuple(map(float, value)) if value.ndim else float(value))
 
 
 @dataclass(frozen=True)
 @quiet_methods
 class Normal(Law):
-    """The normal law."""
+    """The normal law.
+
+    Parameters
+    ----------
+    mean : float, default 0
+        The centre.
+    sd : float, default 1
+        The standard deviation, which must be positive.
+
+    Examples
+    --------
+    >>> from loocore import laws
+    >>> laws.Normal(mean=10, sd=2).sample(3, rng=0).round(2)
+    array([10.25,  9.74, 11.28])
+    """
 
     mean: float = 0.0
     sd: float = 1.0
@@ -74,7 +124,19 @@ class Normal(Law):
 @dataclass(frozen=True)
 @quiet_methods
 class Uniform(Law):
-    """The uniform law on (low, high)."""
+    """The uniform law on (low, high).
+
+    Parameters
+    ----------
+    low, high : float
+        The ends, finite and with low < high.
+
+    Examples
+    --------
+    >>> from loocore import laws
+    >>> laws.Uniform(0, 10).sample(3, rng=0).round(2)
+    array([6.37, 2.7 , 0.41])
+    """
 
     low: float
     high: float
@@ -104,7 +166,19 @@ class Uniform(Law):
 @dataclass(frozen=True)
 @quiet_methods
 class SineOfUniform(Law):
-    """Z = sin(frequency * U), with U uniform on (0, 1)."""
+    """Z = sin(frequency * U), with U uniform on (0, 1).
+
+    Parameters
+    ----------
+    frequency : float, default 10
+        Positive, in radians.
+
+    Examples
+    --------
+    >>> from loocore import laws
+    >>> laws.SineOfUniform().sample(3, rng=0).round(2)
+    array([0.09, 0.43, 0.4 ])
+    """
 
     frequency: float = 10.0
 
@@ -133,7 +207,7 @@ class SineOfUniform(Law):
         # least density is beside one of them. A finished half-wave meets every z of its sign twice.
         waves, phase = divmod(w, math.pi)
         same_sign, other_sign = 2 * (waves // 2), 2 * ((waves + 1) // 2)  # as the unfinished half-wave
-        beyond_end = same_sign + 2 * (phase > math.pi / 2)
+        beyond_end = same_sign + 2 if phase > math.pi / 2 else same_sign
         pieces = [(other_sign, 1.0), (same_sign + 1, 1.0), (beyond_end, abs(math.cos(w)))]
         return (w * max(cosine / count for count, cosine in pieces if count) / math.pi) ** 2
 
@@ -141,7 +215,24 @@ class SineOfUniform(Law):
 @dataclass(frozen=True)
 @quiet_methods
 class GaussianLinear(Law):
-    """Y = intercept + X @ slope + noise * e, with X and e standard normal. A scalar slope gives a 1-D X."""
+    """Y = intercept + X @ slope + noise * e, with X and e standard normal.
+
+    Parameters
+    ----------
+    slope : float or sequence of p floats
+        A number gives X of shape (n,), and a sequence gives (n, p).
+    intercept : float, default 0
+        The mean of Y.
+    noise : float, default 1
+        The standard deviation of Y given X, which must be positive.
+
+    Examples
+    --------
+    >>> from loocore import laws
+    >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+    >>> X.shape, y.shape
+    ((200, 2), (200,))
+    """
 
     slope: float | tuple[float, ...]
     intercept: float = 0.0
@@ -172,7 +263,22 @@ class GaussianLinear(Law):
 @dataclass(frozen=True)
 @quiet_methods
 class NoisySine(Law):
-    """Y = sin(frequency * X) + noise * e, with X and e standard normal."""
+    """Y = sin(frequency * X) + noise * e, with X and e standard normal.
+
+    Parameters
+    ----------
+    frequency : float, default 10
+        Positive, in radians for a unit of X.
+    noise : float, default 1
+        The standard deviation of Y given X, which must be positive.
+
+    Examples
+    --------
+    >>> from loocore import laws
+    >>> x, y = laws.NoisySine(frequency=2, noise=0.3).sample(300, rng=0)
+    >>> x.shape, y.shape
+    ((300,), (300,))
+    """
 
     frequency: float = 10.0
     noise: float = 1.0
@@ -201,10 +307,26 @@ class NoisySine(Law):
 @dataclass(frozen=True)
 @quiet_methods
 class Custom(Law):
-    """Your own law: `sampler(n, rng)` returns `x`, or `(X, y)`, drawn from the NumPy generator `rng`.
+    """Your own law. `simulate` needs `risk="monte-carlo"` for it.
 
     Only bounds use the constants. They describe the population: estimates from a sample void the guarantee.
-    `mean` and `variance` have one entry for each coordinate, the response last.
+
+    Parameters
+    ----------
+    sampler : callable
+        `sampler(n, rng)` returns `x`, or the tuple `(X, y)`, with n rows. It must take all its randomness
+        from the NumPy generator `rng`.
+    log_sobolev : float, optional
+        A sigma^2 with Ent(f^2) <= 2 sigma^2 E|grad f|^2. It cannot be below a variance.
+    mean, variance : float or sequence of float, optional
+        An entry for each coordinate, the response last.
+
+    Examples
+    --------
+    >>> from loocore import laws
+    >>> law = laws.Custom(lambda n, rng: rng.exponential(size=n), mean=1, variance=1)
+    >>> law.sample(3, rng=0).round(2)
+    array([0.68, 1.02, 0.02])
     """
 
     sampler: Callable[[int, np.random.Generator], Any]
@@ -227,7 +349,10 @@ class Custom(Law):
 
     def _draw(self, n: int, rng: np.random.Generator) -> Sample:
         drawn = self.sampler(n, rng)
-        parts = [np.asarray(part) for part in (drawn if isinstance(drawn, tuple) else (drawn,))]
+        given = drawn if isinstance(drawn, tuple) else (drawn,)
+        for part in given:
+            require_unmasked(part, "the result of the sampler")
+        parts = [np.asarray(part) for part in given]
         if len(parts) not in (1, 2) or any(part.shape[:1] != (n,) for part in parts):
             shapes = ", ".join(str(part.shape) for part in parts)
             raise ValueError(

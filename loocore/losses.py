@@ -1,5 +1,6 @@
 """Losses: how held-out values become a score for each row, and a risk."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -7,16 +8,17 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore import native
-from loocore.inputs import Data, as_floats, require_finite
-from loocore.quiet import quietly
-from loocore.types import Floats
+from loocore.core.inputs import Data, as_floats, require_finite
+from loocore.core.quiet import quietly
+from loocore.core.types import Floats
+from loocore.native.common.scores import Score, mean_score
 
 LossLike: TypeAlias = str | Callable[[Floats, Floats], ArrayLike] | None
 
-PLAIN, SQUARE, MAGNITUDE, EXPONENTIAL = range(4)  # the scores of pyx/risk.pxi
-_SCORES: tuple[np.ufunc, ...] = (np.positive, np.square, np.abs, np.exp)
+PLAIN, SQUARE, MAGNITUDE, EXPONENTIAL = Score.PLAIN, Score.SQUARE, Score.MAGNITUDE, Score.EXPONENTIAL
+_SCORES: dict[int, np.ufunc] = {PLAIN: np.positive, SQUARE: np.square, MAGNITUDE: np.abs, EXPONENTIAL: np.exp}
 _TINY_MEAN = 1e-190  # below it, losses times small weights may have underflowed
+_difference: Callable[[Floats, Floats], Floats] = quietly(np.subtract)
 
 
 @dataclass(slots=True)
@@ -31,6 +33,17 @@ class HeldOut:
     losses: Floats | None = None  # a user's function is scored at once, as y may change afterwards
     fingerprint: int | None = None  # of the data as given, if the model got one for nothing
     used_blas: bool = False  # if so, a repeat with another number of BLAS threads may round differently
+    # Set if the model has no deletion effects: from 0 to 1, how far a fit follows its own rows.
+    optimism: float | None = None
+
+    @classmethod
+    def of(cls, values: Floats, data: Data) -> "HeldOut":
+        """From predictions of the data's y, or from log densities if they have none."""
+        wanted = (len(data.X),) if data.y is None else data.y.shape
+        if values.size != math.prod(wanted) or len(values) != wanted[0]:
+            raise ValueError(f"the model gave values of shape {values.shape}, where {wanted} is needed")
+        values = values.reshape(wanted)
+        return cls(log_density=values) if data.y is None else cls(values, _difference(data.y, values))
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,17 +53,18 @@ class Loss:
     name: str
     score: int
     factor: float = 1.0
+    adds_integral: bool = False  # whether the offset is the integral of the squared density
 
     def risk(self, held: HeldOut, data: Data, threads: int) -> float:
-        values, weights = self._argument(held), data.weights
-        mean = native.kernels.mean_score(values, weights, self.score, threads)
+        values, weights = self.argument(held), data.weights
+        mean = mean_score(values, weights, self.score, threads)
         if weights is not None and abs(mean) < _TINY_MEAN:
-            mean = native.kernels.mean_score(values, weights / weights.max(), self.score, threads)
+            mean = mean_score(values, weights / weights.max(), self.score, threads)
         return held.offset + self.factor * mean
 
     @quietly  # only rows of zero weight can overflow, or the risk would have
     def pointwise(self, held: HeldOut) -> Floats:
-        losses = _SCORES[self.score](self._argument(held))
+        losses = _SCORES[self.score](self.argument(held))
         if self.factor != 1:
             losses *= self.factor
             losses += held.offset
@@ -64,7 +78,7 @@ class Loss:
         """This loss, but scoring predictions against `y` whatever response the model was fitted on."""
         return FunctionLoss(self.name, PLAIN, function=lambda _, predictions: self.evaluate(y, predictions))
 
-    def _argument(self, held: HeldOut) -> Floats:
+    def argument(self, held: HeldOut) -> Floats:
         values = held.residuals if held.log_density is None else held.log_density
         assert values is not None
         return values
@@ -93,7 +107,7 @@ class FunctionLoss(Loss):
         require_finite(losses, "the result of loss")
         return losses if losses.flags.owndata else losses.copy()
 
-    def _argument(self, held: HeldOut) -> Floats:
+    def argument(self, held: HeldOut) -> Floats:
         assert held.losses is not None
         return held.losses
 
@@ -102,7 +116,7 @@ class FunctionLoss(Loss):
 RESPONSE_LOSSES = {loss.name: loss for loss in (Loss("squared", SQUARE), Loss("absolute", MAGNITUDE))}
 DENSITY_LOSSES = {
     loss.name: loss
-    for loss in (Loss("ise", EXPONENTIAL, -2.0), Loss("log", PLAIN, -1.0), Loss("density", EXPONENTIAL))
+    for loss in (Loss("ise", EXPONENTIAL, -2.0, True), Loss("log", PLAIN, -1.0), Loss("density", EXPONENTIAL))
 }
 
 

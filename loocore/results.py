@@ -1,32 +1,63 @@
 """The outcome of cross-validation."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from loocore import native
-from loocore.extras import require
-from loocore.folds import Folds
-from loocore.inputs import Data, check_level
+from loocore.core.extras import require
+from loocore.core.folds import Folds
+from loocore.core.inputs import Data, check_level
+from loocore.core.lazy import cached_property
+from loocore.core.quiet import quietly
+from loocore.core.types import Floats
 from loocore.intervals.estimate import ErrorBar, describe
-from loocore.intervals.radius import data_radius
-from loocore.intervals.recipe import Run, Side, error_bar
-from loocore.lazy import cached_property
-from loocore.losses import EXPONENTIAL, MAGNITUDE, FunctionLoss, HeldOut, Loss
-from loocore.models.base import Model
-from loocore.quiet import quietly
-from loocore.types import Floats
+from loocore.intervals.recipe import Run, Side, find_error_bar
+from loocore.losses import MAGNITUDE, FunctionLoss, HeldOut, Loss
+from loocore.models import Model
+from loocore.native.common.scores import mean_score
+from loocore.native.gauss.entry import fingerprint
 
 
 class Result:
-    """A cross-validated risk, with the held-out values behind it.
+    """A cross-validated risk, with the held-out values behind it. `loo` and `kfold` return it.
 
     Attributes
     ----------
-    risk
+    risk : float
         The weighted mean of `losses`, over rows and responses.
+    losses, predictions : ndarray of shape (n,) or (n, m)
+        Each row's loss, and its prediction or density, while it is held out. Weights do not scale them.
+    residuals : ndarray of shape (n,) or (n, m)
+        The response minus `predictions`, for regression and the mean.
+    log_density : ndarray of shape (n,)
+        For densities, whatever the loss.
+    leverage : ndarray of shape (n,)
+        The diagonal of the hat matrix, for `Mean`, `OLS` and `Ridge` under `loo`. With a penalty for
+        each response, it has a column for each.
+    folds : ndarray of shape (n,)
+        Each row's fold, numbered from 0.
+    model : Model
+        The model that was cross-validated.
+    loss : str
+        The name of the loss.
+    n : int
+        The number of rows.
+
+    Notes
+    -----
+    An attribute that does not apply to the model raises AttributeError. `data`, `partition`, `scoring`,
+    `held`, `threads`, `method` and `error_bar` are for the package's own use and may change.
+
+    Examples
+    --------
+    >>> from loocore import OLS, laws, loo
+    >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+    >>> result = loo(OLS(), X, y, loss="absolute")
+    >>> print(result.loss, f"{result.risk:.3f}")
+    absolute 0.795
+    >>> result.predictions[:3].round(2)
+    array([ 0.37,  0.4 , -1.18])
     """
 
     def __init__(
@@ -41,38 +72,38 @@ class Result:
     ) -> None:
         self.model = model
         self.risk = risk
-        self._data = data
-        self._folds = folds
-        self._loss = loss
-        self._held = held
-        self._threads = threads
-        if held.used_blas:
+        self.data = data
+        self.partition = folds
+        self.scoring = loss
+        self.held = held
+        self.threads = threads
+        if not self._repeats_cheaply:
             self._first_checksums = self._checksums()
 
     @property
     def n(self) -> int:
         """The number of rows."""
-        return len(self._data.X)
+        return len(self.data.X)
 
     @property
     def loss(self) -> str:
         """The name of the loss."""
-        return self._loss.name
+        return self.scoring.name
 
     @property
     def folds(self) -> "np.typing.NDArray[np.int32]":
         """The fold of each row, numbered from 0."""
-        return np.arange(self.n, dtype=np.int32) if self._folds is None else self._folds.labels.copy()
+        return np.arange(self.n, dtype=np.int32) if self.partition is None else self.partition.labels.copy()
 
     @cached_property
     def losses(self) -> Floats:
         """Each row's held-out loss, never scaled by its weight."""
-        return self._loss.pointwise(self._held)
+        return self.scoring.pointwise(self.held)
 
     @cached_property
     def predictions(self) -> Floats:
         """Each row's held-out prediction or density."""
-        return self._densities() if self._held.predictions is None else self._held.predictions
+        return self._densities() if self.held.predictions is None else self.held.predictions
 
     @property
     def residuals(self) -> Floats:
@@ -90,45 +121,105 @@ class Result:
         return self._field("leverage")
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """An approximate interval `(low, high)` for the risk of the model fitted on all rows.
+        """An approximate interval for the risk of the model fitted on all rows.
 
-        It allows for the dependence and skew of the held-out losses, and assumes i.i.d. rows. The first call
-        reads the data again, and raises ValueError if they have changed. An `IntervalWarning` says when the
-        interval is in doubt.
+        It allows for the dependence and skew of the held-out losses, and assumes i.i.d. rows.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        low, high : float
+
+        Raises
+        ------
+        ValueError
+            If the data have changed since the result was computed.
+
+        Warns
+        -----
+        IntervalWarning
+            If the interval may be too narrow.
+
+        Notes
+        -----
+        The first call reads the data again, and its cost grows with n as that of `loo` does. Later calls,
+        at any level, reuse its work.
+
+        Examples
+        --------
+        >>> from loocore import OLS, laws, loo
+        >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+        >>> low, high = loo(OLS(), X, y).interval()
+        >>> print(f"{low:.2f} to {high:.2f}")
+        0.79 to 1.38
         """
         check_level(level)
-        self._error_bar.warn()
-        return self._error_bar.interval(level)
+        self.error_bar.warn()
+        return self.error_bar.interval(level)
 
     @quietly
     def density_radius(self, level: float = 0.95) -> float:
         """A guaranteed radius about `risk`, for an unweighted leave-one-out `KernelDensity`.
 
         It holds for any law of i.i.d. rows, if the bandwidth was chosen without them.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        float
+            With probability at least `level`, the fitted density's true risk is this close to `risk`.
+
+        Raises
+        ------
+        ValueError
+            For another model, the "log" loss, folds or weights, or if the data have changed.
+
+        Examples
+        --------
+        >>> from loocore import KernelDensity, laws, loo
+        >>> x = laws.Normal().sample(500, rng=0)
+        >>> result = loo(KernelDensity(0.3), x)
+        >>> print(f"{result.risk:.2f} +/- {result.density_radius():.2f}")
+        -0.28 +/- 0.21
         """
         alpha = 1 - check_level(level)
-        if not hasattr(self.model, "_bandwidths") or self._loss.score != EXPONENTIAL:
-            raise ValueError('density_radius needs KernelDensity and loss "ise" or "density"; use interval()')
-        if self._folds is not None or self._data.weights is not None:
+        if self.partition is not None or self.data.weights is not None:
             raise ValueError("density_radius needs leave-one-out without weights; use interval()")
         self._require_unchanged()
-        log_peak = -np.log(self.model._bandwidths(self._data.X.shape[1]) * math.sqrt(2 * math.pi)).sum()
-        sd = float(np.exp(self.log_density - log_peak).std(ddof=1))
-        return abs(self._loss.factor) * float(np.exp(log_peak) * data_radius(self.n, sd, 1.0, alpha))
+        return self.model.guaranteed_radius(self.data, self.held, self.scoring, alpha)
 
     def to_frame(self) -> Any:
         """The held-out values as a pandas data frame, with the input's index.
 
-        With several responses, a quantity has a column for each: `residual_0`, `residual_1` and so on.
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `loss` and `prediction`, and those of `residual`, `log_density`, `leverage` and `fold`
+            that apply. Several responses get a column each: `residual_0`, `residual_1` and so on.
+
+        Examples
+        --------
+        >>> from loocore import OLS, laws, loo
+        >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+        >>> list(loo(OLS(), X, y).to_frame().columns)
+        ['loss', 'prediction', 'residual', 'leverage']
         """
-        held = self._held
+        held = self.held
         quantities = {
             "loss": self.losses,
             "prediction": self.predictions,
             "residual": held.residuals,
             "log_density": held.log_density,
             "leverage": held.leverage,
-            "fold": None if self._folds is None else self._folds.labels,
+            "fold": None if self.partition is None else self.partition.labels,
         }
         columns: dict[str, Any] = {}
         for name, values in quantities.items():
@@ -136,50 +227,50 @@ class Result:
                 columns[name] = values
             elif values is not None:
                 columns |= {f"{name}_{place}": column for place, column in enumerate(values.T)}
-        return require("pandas", "pandas").DataFrame(columns, index=self._data.index)
+        return require("pandas", "pandas").DataFrame(columns, index=self.data.index)
 
     @quietly
     def _densities(self) -> Floats:
         return np.exp(self.log_density)
 
     def _field(self, name: str) -> Floats:
-        if (values := getattr(self._held, name)) is None:
+        if (values := getattr(self.held, name)) is None:
             raise AttributeError(f"a result of {type(self.model).__name__} has no {name}")
         return values
 
     @property
-    def _method(self) -> str:
-        return "Leave-one-out" if self._folds is None else f"{self._folds.count}-fold"
+    def method(self) -> str:
+        return "Leave-one-out" if self.partition is None else f"{self.partition.count}-fold"
 
     @cached_property
-    def _error_bar(self) -> ErrorBar:
+    def error_bar(self) -> ErrorBar:
         return error_bar_of(self)
 
-    def _run(self, folds: Folds | None) -> Run:
-        held = self.model._hold_out(self._data, folds, self._loss, self._threads)
-        return Run(held, self._loss.risk(held, self._data, self._threads))
+    @property
+    def _repeats_cheaply(self) -> bool:
+        return not self.held.used_blas and self.held.optimism is None
 
     def _checksums(self) -> tuple[int, float]:
-        """Of the data and of the residuals."""
-        data, threads = self._data, self._threads
-        assert self._held.residuals is not None
+        """Of the data and of the held-out values."""
+        data, threads = self.data, self.threads
+        values = self.residuals if self.held.log_density is None else self.log_density
         return (
-            native.kernels.fingerprint(data.X, data.y, data.weights, threads),
-            native.kernels.mean_score(self._held.residuals, data.weights, MAGNITUDE, threads),
+            fingerprint(data.X, data.y, data.weights, threads),
+            mean_score(values, data.weights, MAGNITUDE, threads),
         )
 
     def _is_unchanged(self) -> bool:
         """The arrays are the caller's, but unchanged data have the same fingerprint, and give equal bits."""
-        data, threads = self._data, self._threads
-        if self._held.used_blas:
+        data, threads = self.data, self.threads
+        if not self._repeats_cheaply:
             same = self._checksums() == self._first_checksums
-            return same and self._loss.risk(replace(self._held), data, threads) == self.risk
-        if self._held.fingerprint is not None and not isinstance(self._loss, FunctionLoss):
-            same = native.kernels.fingerprint(data.X, data.y, data.weights, threads) == self._held.fingerprint
-            return same and self._loss.risk(self._held, data, threads) == self.risk
-        held, risk = self._run(self._folds)
+            return same and self.scoring.risk(replace(self.held), data, threads) == self.risk
+        if self.held.fingerprint is not None and not isinstance(self.scoring, FunctionLoss):
+            same = fingerprint(data.X, data.y, data.weights, threads) == self.held.fingerprint
+            return same and self.scoring.risk(self.held, data, threads) == self.risk
+        held, risk = _run(self, self.partition)
         name = "residuals" if held.log_density is None else "log_density"
-        return risk == self.risk and np.array_equal(getattr(held, name), getattr(self._held, name))
+        return risk == self.risk and np.array_equal(getattr(held, name), getattr(self.held, name))
 
     def _require_unchanged(self) -> None:
         try:
@@ -191,21 +282,29 @@ class Result:
             "X, y, weights or the result's own arrays have changed since it was computed; compute it again"
         )
 
-    def _side(self) -> Side:
-        self._require_unchanged()
-        runs = [Run(self._held, self.risk)]
-        if self._folds is not None:
-            runs.insert(0, self._run(None))
-        return Side(self._data, self._loss, runs, self.model._effects)
-
     def __repr__(self) -> str:
-        title = f"{self._method} cross-validation of {self.model!r} on {self.n:,} rows"
-        return f"{title}\n  {self.loss} risk  {self.risk:.6g}\n  {describe(lambda: self._error_bar)}"
+        title = f"{self.method} cross-validation of {self.model!r} on {self.n:,} rows"
+        return f"{title}\n  {self.loss} risk  {self.risk:.6g}\n  {describe(lambda: self.error_bar)}"
+
+
+def _side(result: Result, with_loo: bool) -> Side:
+    """What an interval needs of a result. `with_loo` adds a leave-one-out run to a K-fold one."""
+    result._require_unchanged()  # noqa: SLF001
+    runs = [Run(result.held, result.risk)]
+    if result.partition is not None and with_loo:
+        runs.insert(0, _run(result, None))
+    return Side(result.data, result.scoring, runs, result.model.effects)
+
+
+def _run(result: Result, folds: Folds | None) -> Run:
+    held = result.model.hold_out(result.data, folds, result.scoring, result.threads)
+    return Run(held, result.scoring.risk(held, result.data, result.threads))
 
 
 def error_bar_of(*results: Result) -> ErrorBar:
     """Of one result's risk, or of the difference of two."""
+    with_loo = all(result.held.optimism is None for result in results)  # or else that could take n refits
     try:
-        return error_bar([result._side() for result in results], results[0]._threads)
+        return find_error_bar([_side(result, with_loo) for result in results], results[0].threads)
     except FloatingPointError:
-        raise results[0]._data.diagnosis() from None
+        raise results[0].data.diagnosis() from None

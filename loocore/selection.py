@@ -7,24 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore import native
+from loocore.core.curve import Curve, column_names, smoothness
+from loocore.core.extras import require
+from loocore.core.folds import as_folds
+from loocore.core.inputs import Data, as_floats, require_finite
+from loocore.core.lazy import cached_property
+from loocore.core.quiet import quiet_methods, quietly
+from loocore.core.threads import thread_count
+from loocore.core.types import Floats, Seed
 from loocore.crossval import cross_validate, standard_error
-from loocore.extras import require
-from loocore.folds import as_folds
-from loocore.inputs import as_floats, require_finite
-from loocore.lazy import cached_property, load
 from loocore.losses import SQUARE, FunctionLoss, LossLike, as_loss
-from loocore.models.base import Model, check_model
-from loocore.quiet import quiet_methods, quietly
+from loocore.models import Model, Search, check_model
+from loocore.plots.selection import plot_curves
 from loocore.results import Result
-from loocore.tuning import Curve, Search
-from loocore.tuning.curve import column_names, smoothness
-from loocore.types import Floats, Seed
 
 MAX_GRID = 1_000_000
 
 
-@quietly
 def select(
     model: Model,
     X: ArrayLike,
@@ -38,31 +37,92 @@ def select(
     per_response: bool = False,
     n_threads: int | None = None,
 ) -> "Selection":
-    """Choose the parameter that `model` leaves as None. Other arguments are as for `loo` and `kfold`.
+    """Choose the penalty or bandwidth that `model` leaves as None, by exact cross-validation.
 
     Parameters
     ----------
-    grid
-        The values to try; with several columns, a row of bandwidths for each. By default the search is
-        global, over a range that the data set; with several columns it is local, from several starts.
-    folds
-        By default, leave-one-out. The same folds serve every value.
-    per_response
+    model : Model
+        Such as `Ridge()`, `KernelDensity()` or `KernelRegression()`.
+    X : array_like of shape (n, p) or (n,)
+        One row for each observation. A 1-D array is one column. Data frames are accepted.
+    y : array_like of shape (n,) or (n, m), optional
+        The response, or m responses. Leave it out for densities.
+    loss : str or callable, optional
+        For regression: "squared" (the default), "absolute", or a function `f(y, prediction)` that takes
+        whole arrays and returns each row's loss. For densities: "ise" (the default) or "log".
+    grid : array_like of shape (k,) or (k, p), optional
+        The values to try, or rows with a bandwidth for each column. By default it scans a range that the
+        data set. Bandwidths for several columns are found by a local search, which can miss the best.
+    folds : int, array_like of shape (n,) or splitter, optional
+        By default, leave-one-out. Otherwise a count, for a random split; one label a row; or a
+        scikit-learn splitter whose test sets partition the rows. The same folds serve every value.
+    rng : int or numpy.random.Generator, optional
+        Seeds the random split.
+    weights : array_like of shape (n,), optional
+        Each multiplies its row's term in the fit and in the risk. Zero is allowed.
+    per_response : bool, default False
         For `Ridge`: choose a penalty for each column of y.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Returns
+    -------
+    Selection
+        The chosen `model`, not yet fitted, with its `risk` and the curve of `risks` over `grid`.
+
+    Raises
+    ------
+    ValueError
+        If the parameter is already set, or the data are constant or hold NaN or infinity.
+    TypeError
+        If the model has no parameter to choose.
+
+    Notes
+    -----
+    One factorisation serves every penalty. Each bandwidth costs at most about one cross-validation.
+    The chosen risk is a little optimistic; cross-validate `Tuned(model)` for one that is not.
+
+    Examples
+    --------
+    >>> from loocore import KernelRegression, laws, select
+    >>> x, y = laws.NoisySine(frequency=2, noise=0.3).sample(300, rng=0)
+    >>> best = select(KernelRegression(), x, y)
+    >>> print(f"{best.model.bandwidth:.2f} {best.risk:.3f}")
+    0.14 0.089
+    >>> best.model.fit(x, y).predict([-1, 1]).round(1)
+    array([-0.8,  1. ])
     """
     check_model(model)
-    model._free_parameter()
-    data = model._data(X, y, weights)
+    model.free_parameter()
+    data, threads = model.read(X, y, weights), thread_count(n_threads)
+    return select_on(
+        model, data, threads, loss=loss, grid=grid, folds=folds, rng=rng, per_response=per_response
+    )
+
+
+@quietly
+def select_on(
+    model: Model,
+    data: Data,
+    threads: int,
+    *,
+    loss: LossLike = None,
+    grid: ArrayLike | None = None,
+    folds: Any = None,
+    rng: Seed = None,
+    per_response: bool = False,
+) -> "Selection":
+    """`select` on checked input."""
     search = Search(
         data,
         None if folds is None else as_folds(folds, data, rng),
-        as_loss(loss, model._losses),
+        as_loss(loss, model.losses),
         None if grid is None else _as_grid(grid),
         per_response,
-        native.thread_count(n_threads),
+        threads,
     )
     try:
-        selection = Selection(model, search, model._tune(search))
+        selection = Selection(model, search, model.tune(search))
     except FloatingPointError:
         raise data.diagnosis() from None
     _require_no_underflow(selection.risk, search)
@@ -92,21 +152,45 @@ def _as_grid(grid: ArrayLike) -> Floats:
 
 @quiet_methods
 class Selection:
-    """The best model, and the curve that it was chosen on.
+    """The best model, and the curve that it was chosen on. `select` returns it.
 
     With `per_response`, `grid`, `risks`, `minima` and `at_edge` are lists with an entry for each response.
 
     Attributes
     ----------
-    model
+    model : Model
         The model with its parameter filled in.
-    risk
+    parameter : str
+        That parameter's name.
+    risk : float
         Its cross-validated risk. Having been minimised, it is a little optimistic.
+    grid : ndarray of shape (k,) or (k, p)
+        The values tried: those given, in their order, or else ascending.
+    risks : ndarray of shape (k,)
+        The risk at each value; infinite where it overflows.
+    minima : ndarray
+        The value at every local minimum, the chosen one first.
+    at_edge : bool
+        Whether the choice is at an end of the range.
+    one_standard_error : Model
+        The smoothest model on the grid whose risk is within one standard error of the best.
+    result : Result
+        The cross-validation of `model`.
+
+    Examples
+    --------
+    >>> from loocore import KernelRegression, laws, select
+    >>> x, y = laws.NoisySine(frequency=2, noise=0.3).sample(300, rng=0)
+    >>> best = select(KernelRegression(), x, y, grid=[0.01, 0.1, 1])
+    >>> print(best.model.bandwidth, best.at_edge)
+    0.1 False
+    >>> best.risks.round(2)
+    array([0.13, 0.09, 0.39])
     """
 
     def __init__(self, model: Model, search: Search, curves: list[Curve]) -> None:
-        self.parameter = model._free_parameter()
-        self._free, self._search, self._curves = model, search, curves
+        self.parameter = model.free_parameter()
+        self._free, self._search, self.curves = model, search, curves
         self.model = self._model_at([curve.best for curve in curves])
         self.risk = float(np.mean([curve.risk for curve in curves]))
 
@@ -145,20 +229,46 @@ class Selection:
         losses = self.result.losses.reshape(self.result.n, -1)
         losses = losses if self._search.per_response else losses.mean(axis=1, keepdims=True)
         errors = standard_error(losses, self._search.data.weights)
-        near = [c.grid[c.risks <= c.risk + error] for c, error in zip(self._curves, errors, strict=True)]
+        near = [c.grid[c.risks <= c.risk + error] for c, error in zip(self.curves, errors, strict=True)]
         return self._model_at([values[smoothness(values).argmax()] for values in near])
 
     def plot(self) -> Any:
-        """A matplotlib figure of the curve and its minima."""
-        return load("loocore.plots.selection").plot_curves(
-            self._curves, self.parameter, self._search.loss.name
-        )
+        """Draw the risk against the parameter, with its minima. It needs the `plot` extra.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from loocore import KernelDensity, laws, select
+        >>> x = laws.Normal().sample(500, rng=0)
+        >>> figure = select(KernelDensity(), x).plot()
+        """
+        return plot_curves(self.curves, self.parameter, self._search.loss.name)
 
     def to_frame(self) -> Any:
-        """The curve as a pandas frame, with a row for each value tried."""
+        """The curve as a pandas frame, with a row for each value tried.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns for the parameter, its `risk`, and whether it is a local `minimum`. With `per_response`,
+            the first level of the index is the response.
+
+        Examples
+        --------
+        >>> from loocore import Ridge, laws, select
+        >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+        >>> select(Ridge(), X, y, grid=[0.01, 1, 100]).to_frame().round(3)
+            alpha   risk  minimum
+        0    0.01  1.013     True
+        1    1.00  1.013    False
+        2  100.00  1.527    False
+        """
         pandas = require("pandas", "pandas")
         frames = []
-        for curve in self._curves:
+        for curve in self.curves:
             names = [self.parameter]
             if curve.grid.ndim == 2:
                 names = [f"{self.parameter}[{name}]" for name in column_names(self._search.data)]
@@ -171,13 +281,13 @@ class Selection:
         return pandas.concat(frames, keys=range(len(frames)), names=["response", None])
 
     def __repr__(self) -> str:
-        folds, first = self._search.folds, self._curves[0]
+        folds, first = self._search.folds, self.curves[0]
         method = "leave-one-out" if folds is None else f"{folds.count}-fold cross-validation"
         lines = [f"Selected {self.model!r} by {method}", f"  {self._search.loss.name} risk  {self.risk:.6g}"]
-        if len(self._curves) == 1 and len(first.minima) > 1 and first.grid.ndim == 1:
+        if len(self.curves) == 1 and len(first.minima) > 1 and first.grid.ndim == 1:
             others = ", ".join(f"{value:.4g}" for value in first.grid[first.minima[1:]])
             lines.append(f"  other minima at {others}")
-        if any(curve.at_edge for curve in self._curves):
+        if any(curve.at_edge for curve in self.curves):
             lines.append(f"  the best {self.parameter} is at an edge of the range searched")
             if self._search.data.y is None and self._search.grid is None:
                 lines.append("  ties or rounding are the usual cause: the criterion rewards a spike on each")
@@ -185,10 +295,10 @@ class Selection:
 
     @property
     def _variation(self) -> float:
-        return max(float(np.ptp(curve.risks[np.isfinite(curve.risks)])) for curve in self._curves)
+        return max(float(np.ptp(curve.risks[np.isfinite(curve.risks)])) for curve in self.curves)
 
     def _each(self, pick: Callable[[Curve], Any]) -> Any:
-        return [pick(curve) for curve in self._curves] if self._search.per_response else pick(self._curves[0])
+        return [pick(curve) for curve in self.curves] if self._search.per_response else pick(self.curves[0])
 
     def _model_at(self, values: list[Floats]) -> Model:
-        return self._free._with_value(np.array(values if self._search.per_response else values[0]).tolist())
+        return self._free.with_value(np.array(values if self._search.per_response else values[0]).tolist())

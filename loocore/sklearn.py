@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.crossval import kfold, loo
-from loocore.extras import require
-from loocore.folds import as_folds
-from loocore.inputs import (
+from loocore.core.extras import require
+from loocore.core.folds import as_folds
+from loocore.core.inputs import (
     Data,
     as_data,
     as_floats,
@@ -20,12 +19,14 @@ from loocore.inputs import (
     require_finite,
     row_index,
 )
+from loocore.core.quiet import quiet_methods
+from loocore.core.types import Floats
+from loocore.crossval import kfold, loo
+from loocore.linear.ridge import Ridge
 from loocore.losses import LossLike
-from loocore.models import KernelDensity, KernelRegression, Ridge
-from loocore.models.base import Model
-from loocore.quiet import quiet_methods
+from loocore.models import Model
 from loocore.selection import select
-from loocore.types import Floats
+from loocore.smoothing.models import KernelDensity, KernelRegression
 
 if not TYPE_CHECKING:
     require("sklearn", "sklearn")
@@ -122,7 +123,30 @@ class _Estimator(BaseEstimator):
 
 class _Regressor(MultiOutputMixin, RegressorMixin):
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R^2 of the predictions."""
+        """R^2 of the predictions.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, p)
+            The test rows.
+        y : array_like of shape (n,) or (n, m)
+            Their responses.
+        sample_weight : float or array_like of shape (n,), optional
+            Each row's weight. Zero is allowed.
+
+        Returns
+        -------
+        float
+            1 for a perfect fit. With several responses, the mean of theirs.
+
+        Examples
+        --------
+        >>> from loocore import laws
+        >>> from loocore.sklearn import RidgeCV
+        >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+        >>> print(f"{RidgeCV().fit(X[:150], y[:150]).score(X[150:], y[150:]):.2f}")
+        0.85
+        """
         data = _read_data(X, y, sample_weight, min_rows=1)
         return r2_score(data.y, self.predict(X), sample_weight=data.weights)
 
@@ -152,21 +176,41 @@ class RidgeCV(_Regressor, _Estimator):
 
     Parameters
     ----------
-    alphas
+    alphas : array_like of shape (k,) or None, default (0.1, 1.0, 10.0)
         The penalties to try. None searches all penalties for the least mean squared or absolute error.
-    scoring
+    fit_intercept : bool, default True
+        Whether to fit one. It is not penalised.
+    scoring : str or callable, optional
         A scorer or its name. By default the negative mean squared error, or R^2 with `cv` and `alphas`.
         With `cv`, a callable gets each fold's fitted `Ridge` and its rows of X and y, which takes refits.
-    cv
-        By default, leave-one-out. Otherwise a count, a splitter or splits whose test sets partition the rows.
-    gcv_mode
+    cv : int, splitter or iterable of splits, optional
+        By default, leave-one-out. A count gives unshuffled folds. Test sets must partition the rows.
+    gcv_mode : {None, "auto", "svd", "eigen"}, default None
         Has no effect: the method follows from the data.
-    store_cv_results
-        Keep each row's weighted squared error at each penalty, or with `scoring` its prediction.
+    store_cv_results : bool, default False
+        Whether to keep `cv_results_`. It needs `cv=None` and a list of `alphas`.
+    alpha_per_target : bool, default False
+        Choose a penalty for each response. It needs `cv=None`.
 
     Attributes
     ----------
-    alpha_, best_score_, coef_, intercept_, cv_results_
+    alpha_, best_score_ : float or ndarray of shape (m,)
+        The chosen penalty and its score; with `alpha_per_target`, one for each response.
+    coef_ : ndarray of shape (p,) or (m, p)
+        The slopes, fitted on all rows.
+    intercept_ : float or ndarray of shape (m,)
+        It is 0 without `fit_intercept`.
+    cv_results_ : ndarray of shape (n, k) or (n, m, k)
+        Each row's weighted squared error at each penalty, or with `scoring` its prediction.
+
+    Examples
+    --------
+    >>> from loocore import laws
+    >>> from loocore.sklearn import RidgeCV
+    >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+    >>> ridge = RidgeCV(alphas=[0.01, 1, 100]).fit(X, y)
+    >>> print(ridge.alpha_, ridge.coef_.round(2))
+    0.01 [ 0.95 -1.88]
     """
 
     alpha_: Any  # like best_score_, an array with alpha_per_target and otherwise a float
@@ -195,6 +239,30 @@ class RidgeCV(_Regressor, _Estimator):
 
     @_naming_columns
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "RidgeCV":
+        """Choose the penalty by cross-validation, and fit with it on all rows.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, p)
+            Dense and finite.
+        y : array_like of shape (n,) or (n, m)
+            The response, or m responses.
+        sample_weight : float or array_like of shape (n,), optional
+            Each row's weight. Zero is allowed.
+
+        Returns
+        -------
+        RidgeCV
+            This estimator.
+
+        Examples
+        --------
+        >>> from loocore import laws
+        >>> from loocore.sklearn import RidgeCV
+        >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+        >>> RidgeCV().fit(X, y).coef_.round(2)
+        array([ 0.95, -1.88])
+        """
         self._check_options()
         data = self._training_data(X, y, sample_weight)
         assert data.y is not None
@@ -222,6 +290,25 @@ class RidgeCV(_Regressor, _Estimator):
 
     @_naming_columns
     def predict(self, X: ArrayLike) -> Floats:
+        """The fitted value at each row.
+
+        Parameters
+        ----------
+        X : array_like of shape (k, p)
+            The points, with the columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (k,) or (k, m)
+
+        Examples
+        --------
+        >>> from loocore import laws
+        >>> from loocore.sklearn import RidgeCV
+        >>> X, y = laws.GaussianLinear(slope=[1, -2]).sample(200, rng=0)
+        >>> RidgeCV().fit(X, y).predict([[1, 0], [0, 1]]).round(2)
+        array([ 0.95, -1.88])
+        """
         points = self._points(X)
         if self._is_unedited():  # the fit itself avoids the cancellation of the formula below
             predictions = self._fitted.predict(points)
@@ -259,7 +346,7 @@ class RidgeCV(_Regressor, _Estimator):
             Ridge(intercept=self.fit_intercept), data.X, data.y,
             loss=self._loss, grid=alphas, folds=folds, weights=data.weights, per_response=per_target,
         )  # fmt: skip
-        curves = best._curves
+        curves = best.curves
         # On a grid scikit-learn gives a tie to the first penalty.
         chosen = [(c, c.minima[0] if alphas is None else c.risks.argmin()) for c in curves]
         alpha, risk = np.array([(curve.grid[place], curve.risks[place]) for curve, place in chosen]).T
@@ -336,18 +423,27 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
 
     Parameters
     ----------
-    bandwidths
+    bandwidths : array_like of shape (k,) or (k, p), optional
         The values to try. By default `select` searches for a bandwidth for each column.
-    loss
-        "ise", or "log" for the likelihood that `score` measures.
-    cv
-        As for `RidgeCV`.
+    loss : {"ise", "log"}, default "ise"
+        Integrated squared error, or minus the log likelihood that `score` measures.
+    cv : int, splitter or iterable of splits, optional
+        By default, leave-one-out. A count gives unshuffled folds. Test sets must partition the rows.
 
     Attributes
     ----------
-    bandwidth_
-    best_score_
-        Minus the cross-validated risk.
+    bandwidth_ : float or ndarray of shape (p,)
+        The chosen standard deviation of the kernel, in the data's units.
+    best_score_ : float
+        Minus its cross-validated risk.
+
+    Examples
+    --------
+    >>> from loocore import laws
+    >>> from loocore.sklearn import KernelDensityCV
+    >>> X = laws.Normal().sample(500, rng=0)[:, None]
+    >>> print(f"{KernelDensityCV().fit(X).bandwidth_:.2f}")
+    0.35
     """
 
     def __init__(self, bandwidths: ArrayLike | None = None, *, loss: str = "ise", cv: Any = None) -> None:
@@ -357,17 +453,79 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
 
     @_naming_columns
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> "KernelDensityCV":
+        """Choose the bandwidth by cross-validation, and fit with it on all rows.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, p)
+            Dense and finite.
+        y : None
+            Ignored.
+        sample_weight : float or array_like of shape (n,), optional
+            Each row's weight. Zero is allowed.
+
+        Returns
+        -------
+        KernelDensityCV
+            This estimator.
+
+        Examples
+        --------
+        >>> from loocore import laws
+        >>> from loocore.sklearn import KernelDensityCV
+        >>> X = laws.Normal().sample(500, rng=0)[:, None]
+        >>> KernelDensityCV([0.03, 0.3, 3]).fit(X).bandwidth_
+        0.3
+        """
         self._select(KernelDensity(), self._training_data(X, None, sample_weight))
         return self
 
     @_naming_columns
     def score_samples(self, X: ArrayLike) -> Floats:
-        """The log density at each row."""
+        """The log density at each row.
+
+        Parameters
+        ----------
+        X : array_like of shape (k, p)
+            The points, with the columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (k,)
+
+        Examples
+        --------
+        >>> from loocore import laws
+        >>> from loocore.sklearn import KernelDensityCV
+        >>> X = laws.Normal().sample(500, rng=0)[:, None]
+        >>> KernelDensityCV().fit(X).score_samples([[0], [2]]).round(1)
+        array([-1. , -2.8])
+        """
         points = self._points(X)
         return self._fitted.log_density(points)
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
-        """The total log likelihood."""
+        """The total log likelihood of some rows.
+
+        Parameters
+        ----------
+        X : array_like of shape (k, p)
+            The test rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from loocore import laws
+        >>> from loocore.sklearn import KernelDensityCV
+        >>> X = laws.Normal().sample(500, rng=0)[:, None]
+        >>> print(f"{KernelDensityCV().fit(X[:400]).score(X[400:]):.0f}")
+        -148
+        """
         return float(self.score_samples(X).sum())
 
 
@@ -375,8 +533,34 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
 class KernelRegressionCV(_Regressor, _KernelEstimator):
     """Gaussian kernel regression whose bandwidth is chosen by cross-validation.
 
-    `stabilizer` and `degree` are those of `KernelRegression`, and `loss` that of `select`.
-    The other arguments and the attributes are those of `KernelDensityCV`.
+    Parameters
+    ----------
+    bandwidths : array_like of shape (k,) or (k, p), optional
+        The values to try. By default `select` searches for a bandwidth for each column.
+    stabilizer : float, default 0
+        Shrinks predictions to 0 where rows are sparse, as in `KernelRegression`.
+    degree : {0, 1}, default 0
+        0 fits a kernel-weighted mean. 1 fits a line, and takes no stabilizer.
+    loss : str or callable, default "squared"
+        Or "absolute", or a function `f(y, prediction)` that returns each row's loss.
+    cv : int, splitter or iterable of splits, optional
+        By default, leave-one-out. A count gives unshuffled folds. Test sets must partition the rows.
+
+    Attributes
+    ----------
+    bandwidth_ : float or ndarray of shape (p,)
+        The chosen standard deviation of the kernel, in the data's units.
+    best_score_ : float
+        Minus its cross-validated risk.
+
+    Examples
+    --------
+    >>> from loocore import laws
+    >>> from loocore.sklearn import KernelRegressionCV
+    >>> X, y = laws.NoisySine(frequency=2, noise=0.3).sample(300, rng=0)
+    >>> X = X[:, None]
+    >>> print(f"{KernelRegressionCV().fit(X, y).bandwidth_:.2f}")
+    0.14
     """
 
     def __init__(
@@ -396,11 +580,56 @@ class KernelRegressionCV(_Regressor, _KernelEstimator):
 
     @_naming_columns
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "KernelRegressionCV":
+        """Choose the bandwidth by cross-validation, and fit with it on all rows.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, p)
+            Dense and finite.
+        y : array_like of shape (n,) or (n, m)
+            The response, or m responses that share the bandwidth.
+        sample_weight : float or array_like of shape (n,), optional
+            Each row's weight. Zero is allowed.
+
+        Returns
+        -------
+        KernelRegressionCV
+            This estimator.
+
+        Examples
+        --------
+        >>> from loocore import laws
+        >>> from loocore.sklearn import KernelRegressionCV
+        >>> X, y = laws.NoisySine(frequency=2, noise=0.3).sample(300, rng=0)
+        >>> X = X[:, None]
+        >>> KernelRegressionCV([0.01, 0.1, 1]).fit(X, y).bandwidth_
+        0.1
+        """
         model = KernelRegression(stabilizer=self.stabilizer, degree=self.degree)
         self._select(model, self._training_data(X, y, sample_weight))
         return self
 
     @_naming_columns
     def predict(self, X: ArrayLike) -> Floats:
+        """The fitted value at each row.
+
+        Parameters
+        ----------
+        X : array_like of shape (k, p)
+            The points, with the columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (k,) or (k, m)
+
+        Examples
+        --------
+        >>> from loocore import laws
+        >>> from loocore.sklearn import KernelRegressionCV
+        >>> X, y = laws.NoisySine(frequency=2, noise=0.3).sample(300, rng=0)
+        >>> X = X[:, None]
+        >>> KernelRegressionCV().fit(X, y).predict([[-1], [1]]).round(1)
+        array([-0.8,  1. ])
+        """
         points = self._points(X)
         return self._fitted.predict(points)

@@ -7,7 +7,11 @@ import numpy as np
 from scipy import special
 
 from loocore import laws
-from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Ridge, StabilizedOLS, Truncated
+from loocore.linear.mean import Mean
+from loocore.linear.ridge import OLS, Ridge
+from loocore.linear.stabilized import StabilizedOLS
+from loocore.smoothing.models import KernelDensity, KernelRegression
+from loocore.wrappers.truncated import Truncated
 
 
 def average(values):

@@ -1,7 +1,9 @@
-"""Seeded random kernel problems, with every row checked against a literal refit on every instruction set.
+"""Seeded random kernel problems, with every row checked against a literal refit.
 
 python tests/differential.py --minutes 10      # from a fresh seed, which it prints
 python tests/differential.py --seed 1234       # that problem alone
+
+The environment variable LOOCORE_INSTRUCTION_SET picks the build that is checked.
 """
 
 import argparse
@@ -122,15 +124,8 @@ class Problem:
         return refits.integer_terms * step > 1e7
 
     def check(self):
-        chosen, answers = native.kernels, []
-        try:
-            for name in native.INSTRUCTION_SETS:
-                native.kernels = native.load(name)
-                answers.append(self.solve())
-        finally:
-            native.kernels = chosen
         setting = {"weights": self.weights, "labels": self.labels, "targets": self.targets}
-        assert_refits(self.model, answers[0], self.X, self.y, others=answers[1:], **setting)
+        assert_refits(self.model, self.solve(), self.X, self.y, **setting)
 
 
 def draw(seed, most_rows=None):
@@ -180,7 +175,7 @@ def main():
     parser.add_argument("--most-rows", type=int, help="smaller problems are checked faster")
     options = parser.parse_args()
     deadline, rows, failures = time.monotonic() + 60 * options.minutes, 0, 0
-    print(f"from seed {options.seed}", flush=True)
+    print(f"{native.instruction_set}, from seed {options.seed}", flush=True)
     for count in itertools.count(1):
         problem = draw(options.seed + count - 1, options.most_rows)
         rows += len(problem.X if problem.targets is None else problem.targets)

@@ -188,10 +188,9 @@ class Refits:
         return as_integers(self.y)
 
 
-def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=None, rows=None, others=()):
-    """Hold the promise at `rows`, by default all. `others` are more answers to the same question."""
-    refits = Refits(X, y, model.bandwidth, weights, labels, targets)
-    answers = np.array([columns(answer) for answer in (got, *others)])
+def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=None, rows=None):
+    """Hold the promise at `rows`, by default all."""
+    refits, got = Refits(X, y, model.bandwidth, weights, labels, targets), columns(got)
     floor = 0 if y is None else UNDERFLOW * abs(refits.y).max(axis=0)
     for row in range(len(got)) if rows is None else rows:
         if y is None:
@@ -200,9 +199,9 @@ def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=N
         else:
             expected, size = refits.regression(row, model.stabilizer, model.degree)
             allowed = 1e-10 * np.maximum(size, abs(expected)) + floor
-        errors = abs(answers[:, row] - expected)
+        errors = abs(got[row] - expected)
         assert (errors <= allowed).all(), (
-            f"row {row} at {refits.targets[row]} is {answers[:, row].tolist()}, not {expected}: "
+            f"row {row} at {refits.targets[row]} is {got[row]}, not {expected}: "
             f"{np.nanmax(errors / (allowed + 1e-320)):.2g} times the tolerance"
         )
 

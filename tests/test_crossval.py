@@ -48,7 +48,7 @@ every_call = pytest.mark.parametrize(
 def sample(model, rows=12, columns=2):
     rng = np.random.default_rng(rows)
     given = {"X": rng.normal(size=(rows, columns)), "weights": rng.uniform(1, 2, rows)}
-    return given | ({"y": rng.normal(size=rows)} if model._takes_y else {})
+    return given | ({"y": rng.normal(size=rows)} if model.takes_y else {})
 
 
 @every_call

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from loocore.extras import require
+from loocore.core.extras import require
 
 
 def test_an_installed_module_is_returned():

@@ -10,7 +10,7 @@ from test_runtime import linux_only, output
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from loocore import OLS, KernelRegression, Ridge, StabilizedOLS, Truncated, kfold, loo
-from loocore.leastsquares import spectrum
+from loocore.linear import spectrum
 
 pytestmark = pytest.mark.filterwarnings("ignore::loocore.IntervalWarning")
 
@@ -134,7 +134,7 @@ def test_printing_leaves_the_warning_filters_alone(rng):
 def test_a_progress_bar_leaves_nothing_behind():
     script = """
         import io, multiprocessing, threading
-        from loocore import progress
+        from loocore.core import progress
         progress.DELAY, sys.stderr = 0, io.StringIO()
         sys.stderr.isatty = lambda: True
         with progress.Progress("Counting") as report:
@@ -214,7 +214,7 @@ def test_a_fork_while_another_thread_is_in_a_first_import(module, call):
 def test_every_late_import_makes_forks_wait():
     script = """
         import warnings
-        from loocore import forks
+        from loocore.core import forks
         warnings.simplefilter("ignore")
 
         class Watch:

@@ -9,7 +9,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from loocore import OLS, KernelDensity, KernelRegression, Mean, Ridge, kfold, loo, select
-from loocore.inputs import as_data
+from loocore.core.inputs import as_data
 
 X = np.array([[0, 1], [1, 0], [2, 3], [3, 1], [4, 5], [6, 2]], float)
 y = np.array([1, 0, 4, 2, 7, 5], float)
@@ -56,7 +56,7 @@ FORMS = {
 def test_every_form_of_input_gives_the_same_answer(form):
     assert loo(Ridge(1), form(X), form(y)).risk == pytest.approx(0.181718266877, abs=1e-12)
     for model in (Ridge(1), KernelRegression(2, degree=1), KernelDensity(2), Mean()):
-        given = [X, y] if model._takes_y else [X]
+        given = [X, y] if model.takes_y else [X]
         for verb in (loo, lambda *arguments, **options: kfold(*arguments, folds=3, rng=0, **options)):
             result = verb(model, *map(form, given), weights=form(weights))
             assert_allclose(result.losses, verb(model, *given, weights=weights).losses, rtol=1e-12)

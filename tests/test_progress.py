@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from loocore import progress
+from loocore.core import progress
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_a_density_that_underflows_is_zero():
 def test_models(sample, model, unit):
     X, y, weights = sample
     for columns, w in [(X, None), (X[:, [0, 1, 1]], weights)]:
-        data = (columns, y * unit) if model._takes_y else (columns * unit,)
+        data = (columns, y * unit) if model.takes_y else (columns * unit,)
         validate, far = partial(loo, model, *data, weights=w), columns * 50
         assert_unmoved(
             validate,

@@ -1,9 +1,9 @@
 """How the library behaves in a process: imports, threads, signals and memory."""
 
+import ctypes.util
 import importlib.metadata
 import os
 import platform
-import shutil
 import signal
 import subprocess
 import sys
@@ -19,6 +19,7 @@ import pytest
 
 import loocore
 from loocore import OLS, KernelDensity, KernelRegression, Ridge, kfold, loo, native, select
+from loocore.native.common.team import has_openmp
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="relies on fork, signals or /proc")
 
@@ -51,7 +52,7 @@ def test_import_loads_little():
         f"scipy.{name}"
         for name in ["linalg", "optimize", "special", "stats", "integrate", "sparse", "fft", "signal"]
     ]
-    lazy = ["loocore.bounds", "loocore.stability", "loocore.studies", "loocore.plots"]
+    lazy = ["loocore.bounds", "loocore.stability", "loocore.studies"]
     if np.lib.NumpyVersion(np.__version__) >= "2.0.0":  # earlier ones load it themselves
         lazy.append("numpy.random")
     assert output(f"print([name for name in {optional + slow + lazy} if name in sys.modules])") == "[]"
@@ -70,9 +71,9 @@ def test_a_missing_scikit_learn_names_the_extra():
 
 @pytest.mark.parametrize("name", native.INSTRUCTION_SETS)
 def test_the_environment_is_respected(name):
-    script = "loocore.show_config(); print(loocore.native.kernels.__name__)"
+    script = "loocore.show_config(); print(loocore.native.gauss.plan.__file__)"
     shown = output(script, OMP_NUM_THREADS="1", LOOCORE_INSTRUCTION_SET=name)
-    assert f"instruction set: {name} " in shown and shown.endswith(f"._{name}")
+    assert f"instruction set: {name} " in shown and name in Path(shown.splitlines()[-1]).parts
     assert "default threads: 1\n" in shown and f"NumPy {np.__version__}" in shown
 
 
@@ -88,24 +89,18 @@ def test_the_cpu_is_read_as_linux_reads_it():
         "avx2": {"avx2", "fma"},
         "baseline": set(),
     }
-    assert native._cpu.instruction_sets() == [name for name in needs if needs[name] <= flags]
+    assert native.cpu.instruction_sets() == [name for name in needs if needs[name] <= flags]
 
 
-@pytest.mark.parametrize(("built", "expected"), [("_baseline", "['baseline'] 1.5"), ("_none", "no kernels")])
-def test_a_build_may_lack_instruction_sets(built, expected, tmp_path):
-    """The loader alone is copied, under another name so that it finds no other build."""
-    folder = tmp_path / "partial"
-    folder.mkdir()
-    shutil.copy(native.__file__, folder)
-    for module in Path(native._cpu.__file__).parent.glob(f"{built}.*"):
-        shutil.copy(module, folder)
-    script = f"""
-        sys.path.append({str(tmp_path)!r})
-        import partial
-        loocore.native.kernels = partial.kernels
-        print(partial.INSTRUCTION_SETS, loo(loocore.Mean(), [0, 1, 2]).risk)
+@pytest.mark.parametrize(("built", "expected"), [(["baseline"], "['baseline'] 1.5"), ([], "no kernels")])
+def test_a_build_may_lack_instruction_sets(built, expected):
+    setup = f"""
+        from pathlib import Path
+        hidden, is_dir = {{"avx512", "avx2", "baseline"}} - set({built}), Path.is_dir
+        Path.is_dir = lambda path: path.name not in hidden and is_dir(path)
     """
-    assert expected in output(script, LOOCORE_INSTRUCTION_SET="baseline")
+    script = "print(loocore.native.INSTRUCTION_SETS, loo(loocore.Mean(), [0, 1, 2]).risk)"
+    assert expected in output(script, setup, LOOCORE_INSTRUCTION_SET="baseline")
 
 
 def test_a_wheel_has_the_licence_of_each_library_that_it_bundles():
@@ -188,11 +183,17 @@ def test_threads_start_only_as_allowed():
             loo(KernelDensity(0.1), x[:rows], n_threads=n_threads)
             print(len(os.listdir("/proc/self/task")) > before)
     """
-    assert output(script, OMP_NUM_THREADS="1").split() == ["False", "False", str(native.kernels.has_openmp())]
+    assert output(script, OMP_NUM_THREADS="1").split() == ["False", "False", str(has_openmp())]
 
 
 @linux_only
-def test_a_forked_child_works_after_threaded_use():
+@pytest.mark.parametrize("runtime", ["its own", "LLVM's"])
+def test_a_forked_child_works_after_threaded_use(runtime):
+    """LLVM's runtime can stand in for GCC's, as in conda's MKL environments."""
+    environment = {"KMP_INIT_AT_FORK": "FALSE"}  # as scikit-learn sets it
+    if runtime == "LLVM's":
+        llvm = ctypes.util.find_library("omp") or pytest.skip("LLVM's OpenMP is not installed")
+        environment["LD_PRELOAD"] = f"{os.environ.get('LD_PRELOAD', '')} {llvm}"
     script = """
         import signal
         x = np.linspace(0, 1, 300_000)
@@ -203,7 +204,7 @@ def test_a_forked_child_works_after_threaded_use():
             os._exit(risk() != expected)
         print(os.wait()[1], risk() == expected)
     """
-    assert output(script) == "0 True"
+    assert output(script, **environment) == "0 True"
 
 
 @linux_only

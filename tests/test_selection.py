@@ -4,7 +4,7 @@ import pytest
 from scipy.special import ndtri
 
 from loocore import OLS, KernelDensity, KernelRegression, Ridge, Truncated, kfold, loo, select
-from loocore.tuning.curve import dips
+from loocore.core.curve import dips
 
 X6 = np.array([[0, 1], [1, 0], [2, 3], [3, 1], [4, 5], [6, 2]])
 Y6 = np.array([1, 0, 4, 2, 7, 5])
@@ -77,9 +77,7 @@ def test_curve_is_the_exact_criterion_and_no_value_beats_the_choice(model, folds
     selection = select(model, x, y, loss=loss, weights=weights, folds=folds, rng=1)
 
     def risk(value):
-        return kfold(
-            model._with_value(value), x, y, loss=loss, weights=weights, folds=folds or 80, rng=1
-        ).risk
+        return kfold(model.with_value(value), x, y, loss=loss, weights=weights, folds=folds or 80, rng=1).risk
 
     assert selection.risks[::7] == pytest.approx([risk(value) for value in selection.grid[::7]], rel=1e-9)
     assert selection.risk <= min(map(risk, np.geomspace(0.01, 100, 60))) * (1 + 1e-9)
@@ -159,14 +157,14 @@ def test_changed_data_are_refused(rng):
 @pytest.mark.parametrize("model", [KernelDensity(), KernelRegression(), KernelRegression(degree=1)], ids=repr)
 def test_each_column_gets_its_own_bandwidth_in_its_own_units(model, rng):
     X, units = rng.normal(size=(300, 3)), np.array([1e-4, 1, 1e5])
-    y = np.sin(2 * X[:, 0]) + X[:, 1] ** 2 + 0.3 * rng.normal(size=300) if model._takes_y else None
+    y = np.sin(2 * X[:, 0]) + X[:, 1] ** 2 + 0.3 * rng.normal(size=300) if model.takes_y else None
     plain, scaled = select(model, X, y), select(model, X * units, y)
     best = np.array(plain.model.bandwidth)
     assert scaled.model.bandwidth[:2] == pytest.approx((best * units)[:2], rel=0.01)
     for column in range(3):
         for factor in (0.95, 1.05):
             moved = np.where(np.arange(3) == column, best * factor, best)
-            assert loo(model._with_value(moved), X, y).risk > plain.risk - 1e-8
+            assert loo(model.with_value(moved), X, y).risk > plain.risk - 1e-8
     if y is not None:
         assert best[2] > 4 * best[:2].max()
     assert list(plain.to_frame())[:2] == ["bandwidth[0]", "bandwidth[1]"]

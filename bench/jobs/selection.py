@@ -23,7 +23,7 @@ def shortfall(model, loss, bandwidth, *data):
     """How far the criterion at a contender's bandwidth is above that at ours."""
     ours = select(model, *data[:-1], loss=loss)
     theirs = np.abs(np.ravel(bandwidth))  # statsmodels can return a negative bandwidth
-    return loo(model._with_value(theirs), *data[:-1], loss=loss).risk - ours.risk
+    return loo(model.with_value(theirs), *data[:-1], loss=loss).risk - ours.risk
 
 
 def search(name, model, loss, inputs, rivals, floor=None, scored=True):

@@ -3,12 +3,22 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.inputs import require_unmasked
-from loocore.types import Floats
+from loocore.core.inputs import require_unmasked
+from loocore.core.types import Floats
 
 
 class NoBoundError(ValueError):
-    """The hypotheses of the inequality asked for do not hold."""
+    """The hypotheses of the inequality asked for do not hold. It is a `ValueError`.
+
+    Examples
+    --------
+    >>> from loocore import Ridge, bound, bounds, laws
+    >>> try:
+    ...     bound(Ridge(1.0), laws.NoisySine(), 1000)
+    ... except bounds.NoBoundError as error:
+    ...     print("needs laws.GaussianLinear" in str(error))
+    True
+    """
 
 
 def reals(name: str, value: ArrayLike, least: float = 0.0, *, strict: bool = False) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.bounds.arguments import NoBoundError
+from loocore.core.types import Floats
 from loocore.laws import Law, as_law
-from loocore.types import Floats
 
 
 class Population:

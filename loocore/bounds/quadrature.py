@@ -7,10 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from loocore.core.blas import algebra
+from loocore.core.lazy import scipy
+from loocore.core.types import Floats
 from loocore.laws import SineOfUniform, Uniform
-from loocore.lazy import scipy
-from loocore.leastsquares.blas import algebra
-from loocore.types import Floats
 
 POWERS = {"absolute": 1, "squared": 2}  # each loss as a power of the residual's size
 

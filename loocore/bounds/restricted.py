@@ -8,8 +8,8 @@ import numpy as np
 from loocore.bounds.arguments import real
 from loocore.bounds.result import OURS, PAPER, Bound
 from loocore.bounds.tails import Tail
-from loocore.quiet import quietly
-from loocore.types import Floats
+from loocore.core.quiet import quietly
+from loocore.core.types import Floats
 
 BNT = 3 * 2**12 * math.e**2  # Bobkov, Nayar and Tetali's constant
 RESTRICTED = (
@@ -20,19 +20,90 @@ RESTRICTED = (
 
 @quietly
 def restricted_constant(log_sobolev: float, outside: float) -> float:
-    """C_K: the sub-Gaussian constant of a law restricted to a set that misses probability `outside`."""
+    """C_K: the sub-Gaussian constant of a law restricted to a set K (Bobkov, Nayar and Tetali).
+
+    Parameters
+    ----------
+    log_sobolev : float
+        sigma^2, the log-Sobolev constant of the law.
+    outside : float
+        A bound, below 1, on the probability of missing K.
+
+    Returns
+    -------
+    float
+        3 * 2^12 e^2 sigma^2 (1 - log(1 - outside)).
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> round(bounds.restricted_constant(log_sobolev=1, outside=0.01))
+    91709
+    """
     return real("log_sobolev", log_sobolev) * float(_restriction_cost(_check_outside(outside)))
 
 
 @quietly
 def theorem3(*, log_sobolev: float, lipschitz: float, outside: float, rms: float, delta3: float) -> Bound:
-    """Theorem 3. H is `lipschitz`-Lipschitz on K, P(D not in K) <= `outside`, ||H||_2 <= `rms`."""
+    """The paper's Theorem 3, for an H that is Lipschitz only on a likely set of data sets.
+
+    Parameters
+    ----------
+    log_sobolev : float
+        sigma^2, the log-Sobolev constant of the law.
+    lipschitz : float
+        L, with |H(D) - H(D')| <= L |D - D'| for every pair of data sets in a fixed set K.
+    outside : float
+        A bound, below 1, on P(D not in K).
+    rms : float
+        A bound on the L^2 norm of H.
+    delta3 : float
+        A bound on |E H|.
+
+    Returns
+    -------
+    Bound
+        Its radius is infinite unless `outside` is below 1 - level. `extension` is usually far smaller.
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> found = bounds.theorem3(log_sobolev=1, lipschitz=0.169, outside=0.0027, rms=0.034, delta3=3.4e-6)
+    >>> round(found.radius(0.95))
+    140
+    """
     return describe(_checked(log_sobolev, lipschitz, outside, rms, delta3, True), True, RESTRICTED)
 
 
 @quietly
 def extension(*, log_sobolev: float, lipschitz: float, outside: float, rms: float, delta3: float) -> Bound:
-    """Ours: the hypotheses of `theorem3`, without its factor of 301, by extending H from K to all data."""
+    """Ours: the hypotheses of `theorem3`, without its factor of 301, by extending H from K to all data.
+
+    Parameters
+    ----------
+    log_sobolev : float
+        sigma^2, the log-Sobolev constant of the law.
+    lipschitz : float
+        L, with |H(D) - H(D')| <= L |D - D'| for every pair of data sets in a fixed set K.
+    outside : float
+        A bound, below 1, on P(D not in K).
+    rms : float
+        A bound on the L^2 norm of H.
+    delta3 : float
+        A bound on |E H|.
+
+    Returns
+    -------
+    Bound
+        Its radius is infinite unless `outside` is below 1 - level.
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> found = bounds.extension(log_sobolev=1, lipschitz=0.169, outside=0.0027, rms=0.034, delta3=3.4e-6)
+    >>> round(found.radius(0.95), 2)
+    0.47
+    """
     return describe(_checked(log_sobolev, lipschitz, outside, rms, delta3, False), False, RESTRICTED)
 
 

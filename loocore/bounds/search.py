@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loocore.types import Floats
+from loocore.core.types import Floats
 
 Function = Callable[[Floats], Floats]
 

@@ -10,20 +10,42 @@ from loocore.bounds.quadrature import Rule
 from loocore.bounds.result import OURS, Bound, smallest
 from loocore.bounds.search import minimise
 from loocore.bounds.tails import SubGamma, Tail
-from loocore.inputs import check_count
-from loocore.lazy import scipy
-from loocore.quiet import quietly
-from loocore.types import Floats
+from loocore.core.inputs import check_count
+from loocore.core.lazy import scipy
+from loocore.core.quiet import quietly
+from loocore.core.types import Floats
 
 BERRY_ESSEEN = 0.4748  # Shevtsova's constant for identically distributed terms
 
 
 @quietly
 def remainder(n: int, *, beta: float, beta_deleted: float, tau: float) -> float:
-    """rho, a bound on the L^2 norm of the remainder.
+    """Ours: rho, a bound on the L^2 norm of what is left of H after linearisation.
 
-    With f_r the loss at a fresh point after training on r points, the arguments bound the L^2 norms of
-    f_n - f_(n-1), f_(n-1) - f_(n-2) and f_(n-1) - f0.
+    Let f_r be the loss at a fresh point after training on r rows, and f0 any square-integrable function that
+    does not depend on the data. The fit must be deterministic and ignore the order of the rows.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows, at least 3.
+    beta : float
+        A bound on the L^2 norm of f_n - f_(n-1).
+    beta_deleted : float
+        The same for f_(n-1) - f_(n-2).
+    tau : float
+        The same for f_(n-1) - f0.
+
+    Returns
+    -------
+    float
+        beta + sqrt(tau^2 / n + beta_deleted^2), for `linearised`.
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> round(bounds.remainder(490, beta=0.00205, beta_deleted=0.00205, tau=0.0453), 4)
+    0.0049
     """
     spread = real("tau", tau) / math.sqrt(check_count(n, "n", 3))
     return real("beta", beta) + math.hypot(spread, real("beta_deleted", beta_deleted))
@@ -38,7 +60,32 @@ def linearised(
     scale: float = 0.0,
     assumptions: tuple[str, ...] = ("f0(Z) is sub-gamma as given, and the remainder is at most rho in L^2",),
 ) -> Bound:
-    """The sharp bound when log E exp(l (f0 - E f0)) <= sd^2 l^2 / (2 (1 - scale |l|))."""
+    """Ours: a bound on H as the error of a plain mean of f0(Z_i), plus a small remainder.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows, at least 2.
+    rho : float
+        A bound on the L^2 norm of the remainder, from `remainder`.
+    sd : float
+        A number with log E exp(l (f0 - E f0)) <= sd^2 l^2 / (2 (1 - scale |l|)) whenever scale |l| < 1.
+    scale : float, default 0
+        The scale in that condition. It is 0 for a sub-Gaussian f0(Z).
+    assumptions : tuple of str, optional
+        What the result lists as assumed, besides i.i.d. rows. By default, the two conditions above.
+
+    Returns
+    -------
+    Bound
+        With the method "class".
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> round(bounds.linearised(490, rho=0.005, sd=1).radius(0.95), 2)
+    0.17
+    """
     n = check_count(n, "n", 2)
     mean = SubGamma(real("sd", sd) / math.sqrt(n), real("scale", scale) / n)
     name = "linearisation with a sub-gamma mean"

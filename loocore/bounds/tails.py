@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loocore.bounds.search import invert
-from loocore.types import Floats
+from loocore.core.types import Floats
 
 
 class Tail:

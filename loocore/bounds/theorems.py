@@ -12,8 +12,8 @@ from loocore.bounds.result import OURS, PAPER, Bound, smallest
 from loocore.bounds.search import Function, minimise
 from loocore.bounds.stability import Stability, Terms
 from loocore.bounds.tails import SubGamma, Tail
-from loocore.quiet import quietly
-from loocore.types import Floats
+from loocore.core.quiet import quietly
+from loocore.core.types import Floats
 
 Form = Literal["uniform", "pointwise"] | None
 STABLE = (
@@ -24,10 +24,36 @@ STABLE = (
 
 @quietly
 def theorem1(stability: Stability, n: int, form: Form = None) -> Bound:
-    """Theorem 1, for delta2 = d = 0.
+    """The paper's Theorem 1, for bounded gradients: delta2 = d = 0.
 
-    The "uniform" form needs a delta1 that is bounded in z, and is then the default. The "pointwise" form
-    averages over z and pays a factor n.
+    Parameters
+    ----------
+    stability : Stability
+        The constants of the model, the loss and the law.
+    n : int
+        The number of rows, at least 2.
+    form : {"uniform", "pointwise"}, optional
+        "uniform" needs a delta1 that is bounded in z, and is then the default. "pointwise" averages over z
+        and pays a factor n.
+
+    Returns
+    -------
+    Bound
+        With the method "paper".
+
+    Raises
+    ------
+    NoBoundError
+        If delta2 or d is not 0, or `form` is "uniform" and delta1 is unbounded.
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> absolute_mean = bounds.Stability(
+    ...     log_sobolev=1, second_moment=1, delta1=lambda r: r**-0.5, c=1, delta3=lambda n: 1 / (n - 1)
+    ... )
+    >>> round(bounds.theorem1(absolute_mean, 10_000).radius(0.95), 4)
+    0.0816
     """
     terms = stability.terms(n)
     if not _is_lipschitz(terms):
@@ -40,7 +66,37 @@ def theorem1(stability: Stability, n: int, form: Form = None) -> Bound:
 
 @quietly
 def theorem2(stability: Stability, n: int, form: Form = None) -> Bound:
-    """Theorem 2, for gradients that grow linearly. `form` is as in `theorem1`."""
+    """The paper's Theorem 2, for gradients that grow linearly.
+
+    Parameters
+    ----------
+    stability : Stability
+        The constants of the model, the loss and the law.
+    n : int
+        The number of rows, at least 2.
+    form : {"uniform", "pointwise"}, optional
+        As for `theorem1`: by default, "uniform" where delta1 is bounded in z.
+
+    Returns
+    -------
+    Bound
+        With the method "paper".
+
+    Raises
+    ------
+    NoBoundError
+        If `form` is "uniform" and delta1 is unbounded.
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> squared_mean = bounds.Stability(
+    ...     log_sobolev=1, second_moment=1, delta1=0, delta1_slope=lambda r: 2 / r**0.5,
+    ...     delta2=lambda r: 2 / r, c=0, d=2, delta3=lambda n: 1 / (n * (n - 1)), z_sd=1,
+    ... )
+    >>> round(bounds.theorem2(squared_mean, 490).radius(0.95), 2)
+    5.96
+    """
     terms = stability.terms(n)
     uniform = _is_uniform(terms, form)
     name = f"Theorem 2, {'uniform' if uniform else 'pointwise'} form"
@@ -49,26 +105,118 @@ def theorem2(stability: Stability, n: int, form: Form = None) -> Bound:
 
 @quietly
 def moment_bound(stability: Stability, n: int, p: ArrayLike = 2) -> Any:
-    """Corollary 1: B_(n,p), a bound on the L^p norm of H - EH. Its square at p = 2 bounds Var H."""
+    """The paper's Corollary 1: B_(n,p), a bound on the L^p norm of H - EH.
+
+    Parameters
+    ----------
+    stability : Stability
+        The constants of the model, the loss and the law.
+    n : int
+        The number of rows, at least 2.
+    p : float or array_like, default 2
+        The order, at least 2.
+
+    Returns
+    -------
+    float or ndarray
+        Shaped like `p`. Its square at p = 2 bounds Var H.
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> absolute_mean = bounds.Stability(
+    ...     log_sobolev=1, second_moment=1, delta1=lambda r: r**-0.5, c=1, delta3=lambda n: 1 / (n - 1)
+    ... )
+    >>> bounds.moment_bound(absolute_mean, 10_000, p=[2, 4]).round(3).tolist()
+    [0.03, 0.052]
+    """
     return _Moments(stability.terms(n)).norm(reals("p", p, 2))
 
 
 @quietly
 def corollary1(stability: Stability, n: int) -> Bound:
-    """Markov's inequality on Corollary 1, at the best p."""
+    """The paper's Corollary 1 with Markov's inequality, at the best p.
+
+    Parameters
+    ----------
+    stability : Stability
+        The constants of the model, the loss and the law.
+    n : int
+        The number of rows, at least 2.
+
+    Returns
+    -------
+    Bound
+        With the method "moments".
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> absolute_mean = bounds.Stability(
+    ...     log_sobolev=1, second_moment=1, delta1=lambda r: r**-0.5, c=1, delta3=lambda n: 1 / (n - 1)
+    ... )
+    >>> round(bounds.corollary1(absolute_mean, 10_000).radius(0.95), 3)
+    0.109
+    """
     name = "Corollary 1 with Markov's inequality"
     return Bound.of("moments", name, PAPER, STABLE, _Moments(stability.terms(n)))
 
 
 @quietly
 def holder(stability: Stability, n: int) -> Bound:
-    """Ours: the paper's moment generating functions, joined by Holder's inequality and not a union bound."""
+    """Ours: the paper's moment generating functions, joined by Holder's inequality and not a union bound.
+
+    Parameters
+    ----------
+    stability : Stability
+        The constants of the model, the loss and the law.
+    n : int
+        The number of rows, at least 2.
+
+    Returns
+    -------
+    Bound
+        With the method "holder".
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> absolute_mean = bounds.Stability(
+    ...     log_sobolev=1, second_moment=1, delta1=lambda r: r**-0.5, c=1, delta3=lambda n: 1 / (n - 1)
+    ... )
+    >>> round(bounds.holder(absolute_mean, 10_000).radius(0.95), 3)
+    0.082
+    """
     return Bound.of("holder", "Holder form of Theorem 2", OURS, STABLE, _Holder(stability.terms(n)))
 
 
 @quietly
 def sub_gamma(stability: Stability, n: int) -> Bound:
-    """Ours: a closed form under the hypotheses of Theorem 2. It is Theorem 1 in the Lipschitz case."""
+    """Ours: a closed form under the hypotheses of Theorem 2.
+
+    With delta1_slope = delta2 = d = 0, it equals the uniform form of Theorem 1.
+
+    Parameters
+    ----------
+    stability : Stability
+        The constants of the model, the loss and the law.
+    n : int
+        The number of rows, at least 2.
+
+    Returns
+    -------
+    Bound
+        With the method "general".
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> absolute_mean = bounds.Stability(
+    ...     log_sobolev=1, second_moment=1, delta1=lambda r: r**-0.5, c=1, delta3=lambda n: 1 / (n - 1)
+    ... )
+    >>> round(bounds.sub_gamma(absolute_mean, 10_000).radius(0.95), 4)
+    0.0816
+    """
     terms = stability.terms(n)
     parts = terms.at_size(terms.size.rms)
     sd = sum(term.moment(2) for term in parts)
@@ -78,7 +226,30 @@ def sub_gamma(stability: Stability, n: int) -> Bound:
 
 @quietly
 def stability_bound(stability: Stability, n: int) -> Bound:
-    """The best of all the bounds that follow from these constants."""
+    """The best, at each level, of the bounds that follow from these constants.
+
+    Parameters
+    ----------
+    stability : Stability
+        The constants of the model, the loss and the law.
+    n : int
+        The number of rows, at least 2.
+
+    Returns
+    -------
+    Bound
+        The `smallest` of the paper's `theorem1` (or `theorem2`, unless delta2 = d = 0) and `corollary1`, and
+        our `sub_gamma` and `holder`.
+
+    Examples
+    --------
+    >>> from loocore import bounds
+    >>> absolute_mean = bounds.Stability(
+    ...     log_sobolev=1, second_moment=1, delta1=lambda r: r**-0.5, c=1, delta3=lambda n: 1 / (n - 1)
+    ... )
+    >>> round(bounds.stability_bound(absolute_mean, 10_000).radius(0.95), 4)
+    0.0816
+    """
     published = theorem1 if _is_lipschitz(stability.terms(n)) else theorem2
     return smallest(*(theorem(stability, n) for theorem in (published, sub_gamma, corollary1, holder)))
 
@@ -110,7 +281,7 @@ class _Thirds(Tail):
         last_third = third if lipschitz else third - terms.bias
 
         def first(size: float | Floats) -> Floats:
-            tail = terms.deleted.tail(terms.slope and terms.slope * size, lipschitz=lipschitz)
+            tail = terms.deleted.tail(terms.growth(size), lipschitz=lipschitz)
             return -tail.exponent(third[..., None], 1)
 
         if self.uniform or not terms.slope:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loocore import native
-from loocore.inputs import check_level
+from loocore.core.inputs import check_level
+from loocore.core.lazy import scipy
+from loocore.core.types import Floats
 from loocore.intervals.doubts import IntervalWarning
 from loocore.intervals.terms import Scored
-from loocore.lazy import scipy
-from loocore.types import Floats
+from loocore.native.common.scores import loss_moments
 
 
 class Estimate(NamedTuple):
@@ -32,8 +32,10 @@ class Estimate(NamedTuple):
     def pvalue(self) -> float:
         """1 less the level whose interval just reaches 0."""
         distance = abs(self.mean) / self.error if self.error else math.inf
-        if self.mean == 0 or distance == math.inf:
-            return float(self.mean == 0)
+        if self.mean == 0:
+            return 1.0
+        if distance == math.inf:
+            return 0.0
         stretch = max(-math.copysign(1, self.mean) * self.skew, 0)
         t = 2 * distance / (1 + math.sqrt(1 + 4 * stretch * distance))
         return 2 * float(scipy.special.stdtr(self.freedom, -t))
@@ -45,18 +47,22 @@ def estimate(
     centre: float,
     unit: float,
     dependence: float,
+    inflation: float,
     weights: Floats | None,
     mean_weight: float,
     threads: int,
 ) -> Estimate:
-    """The `losses` add up, and average `centre`. Those and `dependence` are in units of `unit`."""
+    """The `losses` add up, and average `centre`. Those and `dependence` are in units of `unit`.
+
+    Where the dependence is not known, `inflation` stands in for it, as a share of the variance.
+    """
     first, second = [*losses, None][:2]
-    moments = native.kernels.loss_moments(first, second, weights, 1 / mean_weight, centre, threads)
+    moments = loss_moments(first, second, weights, 1 / mean_weight, centre, threads)
     if not np.isfinite(moments).all():
         raise FloatingPointError
     total, weight_squares, squares, cubes = moments.tolist()
     freedom = max(total**2 / weight_squares - 1, 1.0)
-    error = unit * math.sqrt(squares * (1 + 1 / freedom) + dependence) / total
+    error = unit * math.sqrt(squares * (1 + 1 / freedom + inflation) + dependence) / total
     # Below this the losses are equal but for rounding, and their skew means nothing.
     return Estimate(mean, error, cubes / squares**1.5 if squares > 1e-28 * total else 0.0, freedom)
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loocore import native
-from loocore.inputs import Data
-from loocore.intervals.doubts import IntervalWarning, LeverageWarning, SkewWarning
+from loocore.core.inputs import Data
+from loocore.core.quiet import quietly
+from loocore.intervals.doubts import LeverageWarning, SkewWarning
 from loocore.intervals.estimate import ErrorBar, estimate
 from loocore.intervals.terms import Effect, Scored, dependence
-from loocore.losses import PLAIN, FunctionLoss, HeldOut, Loss
-from loocore.quiet import quietly
+from loocore.losses import PLAIN, SQUARE, FunctionLoss, HeldOut, Loss
+from loocore.native.common.scores import mean_score
 
 _MAX_SKEW = 0.5
 _STEP = 1e-5  # of a residual, for the derivative of a user's loss
@@ -41,7 +41,7 @@ class Side(NamedTuple):
         return self._replace(data=self.data.take(kept), runs=runs)
 
     def scored(self, held: HeldOut, scale: float) -> Scored:
-        values = self.loss._argument(held)
+        values = self.loss.argument(held)
         return Scored(values, self.loss.score, self.loss.factor * scale * len(values) / values.size)
 
     def sloped(self, scale: float) -> Scored:
@@ -63,28 +63,37 @@ class Side(NamedTuple):
 
 
 @quietly
-def error_bar(sides: list[Side], threads: int) -> ErrorBar:
+def find_error_bar(sides: list[Side], threads: int) -> ErrorBar:
     """For the first side's risk, less the second's if there is one."""
     sides = [side.weighty() for side in sides]
     weights, signs = sides[0].data.weights, (1, -1)[: len(sides)]
-    mean_weight = 1.0 if weights is None else native.kernels.mean_score(weights, None, PLAIN, threads)
+    mean_weight = 1.0 if weights is None else mean_score(weights, None, PLAIN, threads)
     unit = _unit(sides, mean_weight)
-    effects = [side.effects(side.data, side.runs[0].held, side.loss, threads) for side in sides]
-    slopes = [side.sloped(sign / unit / mean_weight) for side, sign in zip(sides, signs, strict=True)]
-    shared = dependence(list(zip(effects, slopes, strict=True)))
+    optimism = [side.runs[0].held.optimism for side in sides]
+    if all(value is None for value in optimism):
+        effects = [side.effects(side.data, side.runs[0].held, side.loss, threads) for side in sides]
+    else:
+        effects = [[]]
+    if all(effects):
+        slopes = [side.sloped(sign / unit / mean_weight) for side, sign in zip(sides, signs, strict=True)]
+        shared, inflation = dependence(list(zip(effects, slopes, strict=True))), 0.0
+    elif len(sides) == 1 and optimism[0] is not None:
+        shared, inflation = 0.0, optimism[0]
+    else:  # between two models that nearly agree, the dependence can be as large as the variance
+        shared, inflation = 0.0, 1.0
     estimates = []
     for runs in zip(*(side.runs for side in sides), strict=True):
         mean, centre, losses = 0.0, 0.0, []
         for side, sign, (held, risk) in zip(sides, signs, runs, strict=True):
             mean, centre = mean + sign * risk, centre + sign * (risk - held.offset) / unit
             losses.append(side.scored(held, sign / unit))
-        estimates.append(estimate(mean, losses, centre, unit, shared, weights, mean_weight, threads))
+        estimates.append(
+            estimate(mean, losses, centre, unit, shared, inflation, weights, mean_weight, threads)
+        )
 
     doubts = [doubt for own in effects for effect in own for doubt in effect.smoother.doubts()]
-    if not all(effects):
-        doubts.append(IntervalWarning("the dependence between this model's held-out losses is unknown"))
     if max(abs(part.skew) for part in estimates) > _MAX_SKEW:
-        advice = '; loss="absolute" is steadier' if sides[0].loss.name == "squared" else ""
+        advice = '; loss="absolute" is steadier' if sides[0].loss.score == SQUARE else ""
         doubts.append(SkewWarning(f"a few rows hold most of the variance{advice}"))
     if len(sides) > 1 and any(_has_extreme_rows(side.runs[0].held) for side in sides):
         doubts.append(LeverageWarning("some rows have extreme leverage"))

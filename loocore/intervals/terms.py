@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loocore.core.types import Floats
 from loocore.intervals.doubts import IntervalWarning
 from loocore.losses import MAGNITUDE, SQUARE
-from loocore.types import Floats
 
 _MAX_LAGS = 4  # how many other responses each response is paired with
 _NOISE = 1e-13  # of the terms' total size

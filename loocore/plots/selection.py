@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from loocore.extras import require
-from loocore.tuning import Curve
+from loocore.core.curve import Curve
+from loocore.core.extras import require
 
 
 def plot_curves(curves: list[Curve], parameter: str, loss: str) -> Any:

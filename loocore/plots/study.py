@@ -1,15 +1,14 @@
 """Figures of replication studies."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from loocore.extras import require
-from loocore.quiet import quietly
-
-if TYPE_CHECKING:
-    from loocore.studies import Study
+from loocore.core.arrays import log_spaced
+from loocore.core.extras import require
+from loocore.core.quiet import quietly
+from loocore.core.types import Floats
 
 _MEASURED = "#1f5f99"
 _BOUNDS = {"best": ("#d9730d", "best bound"), "paper": ("#6b6b6b", "paper's bound")}
@@ -17,8 +16,31 @@ _DOTS = 5000
 _BOUND_SIZES = 10  # each costs a search
 
 
+class Study(Protocol):
+    """What these figures read of a `loocore.Study`."""
+
+    sizes: Any
+    replications: int
+
+    @property
+    def title(self) -> str: ...
+    @property
+    def errors(self) -> Floats: ...
+    @property
+    def bias(self) -> Floats: ...
+    @property
+    def sd(self) -> Floats: ...
+    @property
+    def sd_slope(self) -> float: ...
+    def quantiles(self, q: Any) -> Floats: ...
+    def radius(self, level: float) -> Floats: ...
+    def exceedance(self, epsilon: float, level: float) -> tuple[Floats, Floats, Floats]: ...
+    def decay_rate(self, epsilon: float) -> float: ...
+    def bounds(self, method: str, sizes: Any) -> list[Any]: ...
+
+
 @quietly
-def plot_study(study: "Study", epsilon: float, level: float, bounds: bool) -> Any:
+def plot_study(study: Study, epsilon: float, level: float, bounds: bool) -> Any:
     figure, axes = _panels(3 if bounds else 2, 4.6, 3.7)
     figure.suptitle(study.title, fontsize=10, wrap=True)
     _draw_errors(axes[0], study, level)
@@ -31,7 +53,7 @@ def plot_study(study: "Study", epsilon: float, level: float, bounds: bool) -> An
 
 
 @quietly
-def plot_radii(studies: Mapping[str, "Study"], level: float = 0.95) -> Any:
+def plot_radii(studies: Mapping[str, Study], level: float = 0.95) -> Any:
     """A panel for each titled study: the measured radius beside the best bound and the paper's."""
     figure, axes = _panels(len(studies), 3.2, 3.2, sharey=True)
     for panel, (title, study) in zip(axes, studies.items(), strict=True):
@@ -53,8 +75,8 @@ def _panels(count: int, width: float, height: float, **options: Any) -> tuple[An
     return figure, axes
 
 
-def _draw_errors(panel: Any, study: "Study", level: float) -> None:
-    order = study.spread(None)
+def _draw_errors(panel: Any, study: Study, level: float) -> None:
+    order = np.argsort(study.sizes)
     sizes, dots = study.sizes[order], study.errors[order, : max(_DOTS // len(order), 1)]
     low, high = study.quantiles([(1 - level) / 2, (1 + level) / 2])[order].T
     bias, sd, slope = study.bias[order], study.sd[order], study.sd_slope
@@ -71,8 +93,8 @@ def _draw_errors(panel: Any, study: "Study", level: float) -> None:
         panel.set_xscale("log")
 
 
-def _draw_exceedance(panel: Any, study: "Study", epsilon: float, level: float, bounds: bool) -> None:
-    order = study.spread(None)
+def _draw_exceedance(panel: Any, study: Study, epsilon: float, level: float, bounds: bool) -> None:
+    order = np.argsort(study.sizes)
     sizes = study.sizes[order]
     probability, low, high = (values[order] for values in study.exceedance(epsilon, level))
     seen = probability > 0
@@ -93,15 +115,15 @@ def _draw_exceedance(panel: Any, study: "Study", epsilon: float, level: float, b
         _draw_bounds(panel, study, lambda bound: max(bound.probability(epsilon), floor))
 
 
-def _draw_radii(panel: Any, study: "Study", level: float) -> None:
-    order = study.spread(None)
+def _draw_radii(panel: Any, study: Study, level: float) -> None:
+    order = np.argsort(study.sizes)
     panel.plot(study.sizes[order], study.radius(level)[order], color=_MEASURED, lw=2, label="measured")
     _draw_bounds(panel, study, lambda bound: bound.radius(level))
     panel.set(xscale="log", yscale="log", ylabel=f"{100 * level:g}% radius of |risk - estimate|")
 
 
-def _draw_bounds(panel: Any, study: "Study", value: Any) -> None:
-    sizes = study.sizes[study.spread(_BOUND_SIZES)]
+def _draw_bounds(panel: Any, study: Study, value: Any) -> None:
+    sizes = study.sizes[log_spaced(study.sizes, _BOUND_SIZES)]
     for method, (colour, label) in _BOUNDS.items():
         values = np.array(
             [np.nan if bound is None else value(bound) for bound in study.bounds(method, sizes)]

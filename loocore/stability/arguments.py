@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from loocore.inputs import as_floats, check_count, require_finite
-from loocore.types import Floats
+from loocore.core.inputs import as_floats, check_count, require_finite
+from loocore.core.types import Floats
 
 GRID = (2, 3, 4, 5, 6, 10, 20)
 

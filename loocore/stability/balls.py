@@ -10,13 +10,14 @@ from abc import abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.inputs import as_data, check_number
-from loocore.lazy import scipy
-from loocore.leastsquares.blas import algebra, svd
-from loocore.leastsquares.design import norms
-from loocore.quiet import quiet_methods
+from loocore.core.arrays import norms
+from loocore.core.blas import algebra, svd
+from loocore.core.inputs import as_data, check_number
+from loocore.core.lazy import scipy
+from loocore.core.quiet import quiet_methods
+from loocore.core.types import Floats, Seed
+from loocore.stability.report import plug_in_if
 from loocore.stability.sources import Hypotheses, Rows, training_rows
-from loocore.types import Floats, Seed
 
 POWERS = {"squared": 2, "absolute": 1}
 MAX_KERNEL_ROWS = 2000  # fits take cubic time
@@ -42,7 +43,7 @@ class Ball(Hypotheses):
             raise ValueError(f"loss for a ball must be 'squared' or 'absolute', not {loss!r}")
         self.X, self.y, self.n = data.X.copy(), data.y.copy(), len(data.y)
         self.radius, self.loss = check_number(radius, "radius", zero=True), loss
-        self.plug_ins = ("the radius",) * estimated
+        self.plug_ins = plug_in_if(estimated, "the radius")
         self._power = POWERS[loss]
         with np.errstate(over="ignore"):
             self._reach = self.radius * self._dual_norms()  # the largest prediction at each row
@@ -93,7 +94,33 @@ class Ball(Hypotheses):
 
 
 class L2Ball(Ball):
-    """Predictors X @ b with |b|_2 <= `radius`. See `Ball` for the arguments."""
+    """The linear predictors X @ b with |b|_2 <= `radius`. An intercept is a constant column of X.
+
+    Parameters
+    ----------
+    X : array_like of shape (n, p) or (n,)
+        The covariates.
+    y : array_like of shape (n,)
+        The responses.
+    radius : float
+        The largest norm of a predictor.
+    loss : {"squared", "absolute"}, default "squared"
+        How predictions are scored. The fit is least squares in the ball under either loss.
+    estimated : bool, default False
+        True if the radius, or a centring or scaling, came from these rows. That voids guarantees.
+
+    Attributes
+    ----------
+    envelope : ndarray of shape (n,)
+        At each row, a bound on the loss of every predictor, for a tail's `estimate`.
+
+    Examples
+    --------
+    >>> from loocore import laws, stability
+    >>> X, y = laws.GaussianLinear(slope=[1, -0.5]).sample(240, rng=0)
+    >>> round(stability.rounds(stability.L2Ball(X, y, radius=2), folds=5, rng=0).test.mean().item(), 2)
+    0.92
+    """
 
     def _dual_norms(self) -> Floats:
         return norms(self.X, axis=-1)
@@ -105,7 +132,33 @@ class L2Ball(Ball):
 
 
 class L1Ball(Ball):
-    """Predictors X @ b with |b|_1 <= `radius`. See `Ball` for the arguments."""
+    """The linear predictors X @ b with |b|_1 <= `radius`. An intercept is a constant column of X.
+
+    Parameters
+    ----------
+    X : array_like of shape (n, p) or (n,)
+        The covariates.
+    y : array_like of shape (n,)
+        The responses.
+    radius : float
+        The largest norm of a predictor.
+    loss : {"squared", "absolute"}, default "squared"
+        How predictions are scored. The fit is least squares in the ball under either loss.
+    estimated : bool, default False
+        True if the radius, or a centring or scaling, came from these rows. That voids guarantees.
+
+    Attributes
+    ----------
+    envelope : ndarray of shape (n,)
+        At each row, a bound on the loss of every predictor, for a tail's `estimate`.
+
+    Examples
+    --------
+    >>> from loocore import laws, stability
+    >>> X, y = laws.GaussianLinear(slope=[1, -0.5]).sample(240, rng=0)
+    >>> round(stability.rademacher(stability.L1Ball(X, y, radius=2, loss="absolute")).upper, 2)
+    1.07
+    """
 
     def _dual_norms(self) -> Floats:
         return np.abs(self.X).max(axis=1)
@@ -128,10 +181,40 @@ class L1Ball(Ball):
 
 @quiet_methods
 class KernelBall(Ball):
-    """Functions of norm at most `radius` in the RKHS of the kernel exp(-|u|^2 / 2 bandwidth^2).
+    """Functions of norm at most `radius` in the RKHS of the kernel exp(-|u|^2 / (2 bandwidth^2)).
 
-    The complexity ignores the bandwidth, so it cannot choose one. Only fits need it: without it, bounds
-    have no training error. See `Ball` for the other arguments.
+    Parameters
+    ----------
+    X : array_like of shape (n, p) or (n,)
+        The covariates.
+    y : array_like of shape (n,)
+        The responses.
+    radius : float
+        The largest norm of a predictor.
+    bandwidth : float, optional
+        Only fits need it: without it, bounds have no training error. The complexity ignores it, and so
+        cannot choose one.
+    loss : {"squared", "absolute"}, default "squared"
+        How predictions are scored. The fit is least squares in the ball under either loss.
+    estimated : bool, default False
+        True if the radius, or a centring or scaling, came from these rows. That voids guarantees.
+
+    Attributes
+    ----------
+    envelope : ndarray of shape (n,)
+        At each row, a bound on the loss of every predictor, for a tail's `estimate`.
+
+    Raises
+    ------
+    ValueError
+        If a bandwidth is given with more than 2,000 rows.
+
+    Examples
+    --------
+    >>> from loocore import laws, stability
+    >>> X, y = laws.NoisySine().sample(200, rng=0)
+    >>> round(stability.rademacher(stability.KernelBall(X, y, radius=1, loss="absolute")).upper, 2)
+    0.45
     """
 
     def __init__(

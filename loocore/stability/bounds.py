@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loocore.inputs import check_count, check_level
-from loocore.quiet import quiet_methods, quietly
+from loocore.core.inputs import check_count, check_level
+from loocore.core.quiet import quiet_methods, quietly
+from loocore.core.types import Seed
 from loocore.results import Result
 from loocore.stability.arguments import check_kind
 from loocore.stability.complexity import Population, margin_at
@@ -15,7 +16,6 @@ from loocore.stability.learner import row_losses
 from loocore.stability.report import Finding, rows_used, table
 from loocore.stability.sources import Hypotheses, Rows, check_hypotheses, equal_folds
 from loocore.stability.tails import Tail, check_tail
-from loocore.types import Seed
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -23,9 +23,29 @@ from loocore.types import Seed
 class Bound(Finding):
     """With probability at least 1 - `varpi`, `subject` is at most `upper` = `base` + `beta`.
 
-    `base` is the observed error that the bound starts from: the training error, or for `risk_bound` the
-    cross-validated one. It is None where there are no data or no fits.
-    `complexity_size` is the number of rows at which a `Population`'s complexity was taken.
+    Attributes
+    ----------
+    name, subject : str
+        Which bound this is, and what `upper` bounds.
+    base, upper : float or None
+        `base` is the training error, or for `risk_bound` the cross-validated one. None without data or fits.
+    beta, complexity, monte_carlo, deviation : float
+        `beta` is the sum of the complexity, its Monte Carlo margin and the tail term.
+    complexity_size : int or None
+        The number of rows at which a `Population`'s complexity was taken.
+    varpi : float
+        The probability that the bound fails.
+    n, dropped, folds : int
+        The rows used, the rows left out to make the folds equal, and K.
+    guaranteed : bool
+        Whether nothing was plugged in. `plug_ins` names what was.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> found = stability.convoluted_bound(stability.Population(600, 0.12), stability.Bounded(1), folds=5)
+    >>> round(found.beta, 3), found.upper, found.guaranteed
+    (0.208, None, True)
     """
 
     name: str = "Convoluted bound"
@@ -76,9 +96,26 @@ def one_round_bound(
     shuffle: bool = True,
     rng: Seed = None,
 ) -> Bound:
-    """A beta for the gap U of the first round, and so a bound on its test error.
+    """Our statement of the paper's bound on the gap U of the first round, and so on its test error.
 
-    Arguments are as for `convoluted_bound`.
+    Parameters
+    ----------
+    hypotheses, tail : class or Population, and Tail
+        As for `convoluted_bound`.
+    folds, varpi, draws, shuffle, rng : optional
+        As for `convoluted_bound`. By default, 10 shuffled folds and a varpi of 0.1.
+
+    Returns
+    -------
+    Bound
+        `beta` bounds U, and `upper` the test error.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> population = stability.Population(600, complexity=0.12)
+    >>> round(stability.one_round_bound(population, stability.Bounded(1), folds=5).beta, 3)
+    0.23
     """
     check_assumptions(hypotheses, tail, varpi)
     if isinstance(hypotheses, Population):
@@ -104,22 +141,38 @@ def convoluted_bound(
     shuffle: bool = True,
     rng: Seed = None,
 ) -> Bound:
-    """A beta for the mean gap of the rounds, and so a bound on the cross-validated error.
+    """Our statement of the paper's bound on the mean gap of the rounds, and so on the cross-validated error.
 
     Parameters
     ----------
-    hypotheses
-        A class on its data, or a `Population`.
-    tail
-        A tail condition that holds over the whole class.
-    folds
+    hypotheses : FiniteClass, L2Ball, L1Ball, KernelBall or Population
+        A class on its data, or one known only by its complexity.
+    tail : Tail
+        A condition that holds over the whole class. A `Bounded` that the losses refute is a ValueError.
+    folds : int, default 10
         K. Folds are equal, so n mod K rows are dropped.
-    varpi
+    varpi : float, default 0.1
         The probability that the bound fails.
-    draws
-        As for `rademacher`.
-    shuffle
-        False takes contiguous folds, which is valid only if the order of the rows is itself random.
+    draws : int, optional
+        The number of sign vectors, as for `rademacher`.
+    shuffle : bool, default True
+        False takes contiguous folds, which is valid only for rows in random order.
+    rng : int or numpy.random.Generator, optional
+        The seed. By default, a fresh one.
+
+    Returns
+    -------
+    Bound
+        `beta` bounds the mean gap, and `upper` the cross-validated error.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from loocore import stability
+    >>> errors = np.random.default_rng(0).random((600, 3)) < [0.2, 0.3, 0.4]
+    >>> classifiers = stability.FiniteClass(errors, center=0.5)
+    >>> round(stability.convoluted_bound(classifiers, stability.Bounded(1), folds=5, rng=0).upper, 2)
+    0.55
     """
     check_assumptions(hypotheses, tail, varpi)
     if isinstance(hypotheses, Population):
@@ -135,7 +188,31 @@ def convoluted_bound(
 def final_fit_bound(
     hypotheses: Hypotheses, tail: Tail, *, varpi: float = 0.1, draws: int | None = None, rng: Seed = None
 ) -> Bound:
-    """Every predictor's risk is at most its mean loss plus `beta`. `upper` is for the fit on all rows."""
+    """Our statement of a bound on the risk minus the mean loss, for every predictor of a class at once.
+
+    Parameters
+    ----------
+    hypotheses : FiniteClass, L2Ball, L1Ball or KernelBall
+        A class on its data.
+    tail : Tail
+        A condition that holds over the whole class.
+    varpi, draws, rng : optional
+        As for `convoluted_bound`. By default, a varpi of 0.1.
+
+    Returns
+    -------
+    Bound
+        `beta` holds for every predictor. `upper` bounds the risk of the fit on all rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from loocore import stability
+    >>> errors = np.random.default_rng(0).random((600, 3)) < [0.2, 0.3, 0.4]
+    >>> classifiers = stability.FiniteClass(errors, center=0.5)
+    >>> round(stability.final_fit_bound(classifiers, stability.Bounded(1), rng=0).upper, 2)
+    0.43
+    """
     check_hypotheses(hypotheses)
     check_assumptions(hypotheses, tail, varpi)
     bound = _data_terms(hypotheses, np.arange(hypotheses.n)[None], varpi, draws, rng)
@@ -146,10 +223,30 @@ def final_fit_bound(
 
 @quietly
 def risk_bound(result: Result, tail: Tail, *, varpi: float = 0.1) -> Bound:
-    """A bound on the mean risk of the K fits behind a `kfold` result, not on that of a refit on all rows.
+    """Ours: a bound on the mean risk of the K fits behind a result, not on that of a refit on all rows.
 
-    It holds for any learner whose parameters, like the split, were chosen without looking at the data.
-    `tail` must hold over all possible fits. Unequal folds count by their size.
+    Parameters
+    ----------
+    result : Result
+        From `kfold` or `loo`, for any model whose parameters, like the split, were chosen without looking
+        at the data. Weights or the "ise" loss are a ValueError. Unequal folds count by their size.
+    tail : Tail
+        A condition that holds over all possible fits.
+    varpi : float, default 0.1
+        The probability that the bound fails.
+
+    Returns
+    -------
+    Bound
+        `upper` is the cross-validated error plus `beta`.
+
+    Examples
+    --------
+    >>> from loocore import Ridge, kfold, laws, stability
+    >>> X, y = laws.GaussianLinear(slope=[1, -0.5]).sample(240, rng=0)
+    >>> result = kfold(Ridge(1.0), X, y, folds=5, rng=0)
+    >>> round(stability.risk_bound(result, stability.Variance(3.0)).beta, 2)
+    1.3
     """
     if not isinstance(result, Result):
         raise TypeError(f"result must come from kfold or loo, not be a {type(result).__name__}")
@@ -174,7 +271,29 @@ def risk_bound(result: Result, tail: Tail, *, varpi: float = 0.1) -> Bound:
 
 @quietly
 def chebyshev_bound(population: Population, dependence: Dependence, *, varpi: float = 0.1) -> Bound:
-    """A beta for the mean gap, from the variance and autocovariance time of the rounds."""
+    """Our statement of the paper's bound on the mean gap, from the variance and dependence of the rounds.
+
+    Parameters
+    ----------
+    population : Population
+        The class, with its complexity at one fold.
+    dependence : Dependence
+        The variance, the autocovariance time and K.
+    varpi : float, default 0.1
+        The probability that the bound fails.
+
+    Returns
+    -------
+    Bound
+        With a `beta`, but no `upper`.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> dependence = stability.Dependence(variance=0.0004, time=2, folds=5)
+    >>> round(stability.chebyshev_bound(stability.Population(600, 0.12), dependence).beta, 3)
+    0.158
+    """
     check_kind(population, "population", Population)
     check_kind(dependence, "dependence", Dependence)
     bound = _population_terms(population, dependence.folds, check_level(varpi, "varpi"))
@@ -184,7 +303,7 @@ def chebyshev_bound(population: Population, dependence: Dependence, *, varpi: fl
 
 
 def has_risk_bound(result: Result) -> bool:
-    return result._data.weights is None and result.loss != "ise"
+    return result.data.weights is None and result.loss != "ise"
 
 
 def check_assumptions(hypotheses: Hypotheses | Population, tail: Tail, varpi: float) -> None:

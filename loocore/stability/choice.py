@@ -8,21 +8,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from loocore.core.folds import as_folds
+from loocore.core.inputs import check_count, check_level, check_number
+from loocore.core.lazy import scipy
+from loocore.core.progress import Progress
+from loocore.core.quiet import quiet_methods, quietly
+from loocore.core.types import Seed
 from loocore.crossval import loo, standard_error
-from loocore.folds import as_folds
-from loocore.inputs import check_count, check_level, check_number
-from loocore.lazy import scipy
 from loocore.losses import LossLike
-from loocore.models.base import Model
-from loocore.progress import Progress
-from loocore.quiet import quiet_methods, quietly
+from loocore.models import Model
 from loocore.results import Result
 from loocore.stability.arguments import check_grid
 from loocore.stability.criteria import Criterion, paper_criterion, risk_criterion, split_result
 from loocore.stability.learner import row_losses
 from loocore.stability.report import Finding, table
 from loocore.stability.tails import Tail, check_tail
-from loocore.types import Seed
 
 
 class Trial(NamedTuple):
@@ -35,20 +35,36 @@ class Trial(NamedTuple):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 @quiet_methods
 class FoldChoice(Finding):
-    """The recommended number of folds, with the evidence.
+    """The number of folds that `choose_folds` recommends, with the evidence.
 
     Attributes
     ----------
-    folds
-        K_stable, or n (leave-one-out) if no K of the grid passed. With confidence 1 - `alpha`, given these
-        data, a new split at this K lands within `beta` of leave-one-out with probability 1 - `varpi`.
-        `guaranteed` refers to this statement, which says nothing about new data.
-    trials
-        The outcome for each K tested. Those above `folds` are not.
-    allowed
-        The most splits that may miss `beta` in a K that passes.
-    certified, paper
-        K_cert and the paper's rule K_paper, each with its own `guaranteed`; None if it does not apply.
+    folds : int
+        Our K_stable, or n (leave-one-out) if no K of the grid passed. With confidence 1 - `alpha`, given
+        these data, a new split at this K lands within `beta` of leave-one-out with probability at least
+        1 - `varpi`.
+    guaranteed : bool
+        Refers to that statement, which says nothing about new data.
+    grid : tuple of int
+        The values of K on offer.
+    loo : Result
+        The exact leave-one-out result.
+    beta, varpi, alpha : float
+        The values used.
+    trials : dict
+        For each K tested, its numbers of `splits` and `misses`. Those above `folds` are not tested.
+    allowed : int
+        The most splits that may miss in a K that passes.
+    certified, paper : Criterion or None
+        Our K_cert and the paper's rule K_paper, each with its own `guaranteed`; None if it does not apply.
+
+    Examples
+    --------
+    >>> from loocore import Ridge, choose_folds, laws
+    >>> X, y = laws.GaussianLinear(slope=[1, -0.5]).sample(240, rng=0)
+    >>> choice = choose_folds(Ridge(1.0), X, y, grid=[2, 5, 10], rng=0)
+    >>> choice.folds, choice.allowed, choice.trials[2]
+    (5, 10, Trial(splits=59, misses=11))
     """
 
     folds: int
@@ -71,9 +87,9 @@ class FoldChoice(Finding):
             trial = self.trials.get(folds)
             test = [*trial, "yes" if trial.misses <= self.allowed else "no"] if trial else [None] * 3
             rows.append([folds, *test, *(c.bounds.get(folds) for c in criteria)])
+        note = " (leave-one-out)" if self.folds == self.loo.n else ""
         lines = [
-            f"Use {self.folds} folds{' (leave-one-out)' * (self.folds == self.loo.n)} "
-            f"for {self.loo.model!r} on {self.loo.n:,} rows",
+            f"Use {self.folds} folds{note} for {self.loo.model!r} on {self.loo.n:,} rows",
             f"leave-one-out {self.loo.loss} risk {self.loo.risk:.6g}; a split that is off by more than "
             f"{self.beta:.3g} misses, and {self.allowed} misses are allowed",
             *table(rows),
@@ -104,21 +120,59 @@ def choose_folds(
 ) -> FoldChoice:
     """The smallest K whose random splits are certified to stay close to exact leave-one-out.
 
-    Each K in turn gets `replications` splits and an exact binomial test, at level `alpha` over the whole
-    grid. A K stops as soon as it cannot pass. `model`, `loss`, `weights` and `n_threads` are as for `loo`.
+    Each K in turn gets `replications` splits and an exact binomial test. A K stops as soon as it cannot pass.
+    This criterion, K_stable, is ours. Random splits do not suit grouped rows or time series.
 
     Parameters
     ----------
-    grid
-        The values of K. By default 2, 3, 4, 5, 6, 10 and 20.
-    beta
-        How close. By default, half the standard error of the leave-one-out risk.
-    varpi
-        The share of splits that may be further off.
-    tail, radius
-        For the other criteria only: a tail condition over every possible fit (for K_paper, over the whole
-        ball), and the radius of an l2 ball that holds a linear model's slope and intercept. By default they
-        are plugged in from the data.
+    model : Model
+        The model, such as `Ridge(1.0)`.
+    X : array_like of shape (n, p) or (n,)
+        The rows.
+    y : array_like of shape (n,) or (n, responses), optional
+        The responses, for a regression model.
+    loss : str or callable, optional
+        As for `loo`. By default, the model's own.
+    weights : array_like of shape (n,), optional
+        As for `loo`.
+    grid : iterable of int, optional
+        The values of K. By default, those of 2, 3, 4, 5, 6, 10 and 20 that are at most n.
+    beta : float, optional
+        A split misses if its risk is further than this from the leave-one-out risk. By default, half the
+        standard error of that risk.
+    varpi : float, default 0.1
+        The share of splits that may miss.
+    alpha : float, default 0.05
+        The error probability of the test, over the whole grid.
+    replications : int, default 200
+        The most splits for each K. Each costs one `kfold`.
+    tail : Tail, optional
+        For K_cert and K_paper only: a condition over every possible fit (for K_paper, over the whole ball).
+        By default it is plugged in from the data.
+    radius : float, optional
+        For K_paper only: the radius of an l2 ball that holds a linear model's slope and intercept. It is
+        plugged in from the data by default, and whenever a fit falls outside it.
+    rng : int or numpy.random.Generator, optional
+        The seed. By default, a fresh one.
+    n_threads : int, optional
+        As for `loo`.
+
+    Returns
+    -------
+    FoldChoice
+        Its `folds` is the recommendation, or n if no K passed. Print it for the evidence.
+
+    Raises
+    ------
+    ValueError
+        If `replications` is too small for any K to pass. The message says how many are needed.
+
+    Examples
+    --------
+    >>> from loocore import Ridge, choose_folds, laws
+    >>> X, y = laws.GaussianLinear(slope=[1, -0.5, 0.5, 0, 0]).sample(240, rng=0)
+    >>> choose_folds(Ridge(1.0), X, y, rng=0).folds
+    5
     """
     varpi, alpha = check_level(varpi, "varpi"), check_level(alpha, "alpha")
     replications = check_count(replications, "replications")
@@ -130,7 +184,7 @@ def choose_folds(
     counts = check_grid(grid, exact.n)
     allowed = allowed_misses(replications, varpi, alpha / len(counts))
     if beta is None:
-        beta = float(standard_error(row_losses(exact), exact._data.weights)) / 2
+        beta = float(standard_error(row_losses(exact), exact.data.weights)) / 2
     generator = np.random.default_rng(rng)
     certified = risk_criterion(exact, counts, tail, varpi, generator)
     paper = paper_criterion(exact, counts, tail, radius, varpi, generator)
@@ -169,10 +223,11 @@ def _try_folds(exact: Result, count: int, beta: float, replications: int, allowe
         while splits < replications and misses <= allowed:
             splits += 1
             try:
-                folds = as_folds(count, exact._data, rng)
+                folds = as_folds(count, exact.data, rng)
             except ValueError:  # one fold took all the weight, so this split has no answer
                 misses += 1
             else:
-                misses += abs(split_result(exact, folds).risk - exact.risk) > beta
+                if abs(split_result(exact, folds).risk - exact.risk) > beta:
+                    misses += 1
             progress(splits / replications)
     return Trial(splits, misses)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from loocore.core.arrays import norms
+from loocore.core.folds import Folds, as_folds
+from loocore.core.quiet import quiet_methods
+from loocore.core.types import Seed
 from loocore.crossval import cross_validate
-from loocore.folds import Folds, as_folds
-from loocore.leastsquares.design import norms
+from loocore.linear.ridge import LinearFit
 from loocore.losses import RESPONSE_LOSSES
-from loocore.models.linear import LinearFit
-from loocore.quiet import quiet_methods
 from loocore.results import Result
 from loocore.stability.balls import L2Ball
 from loocore.stability.bounds import check_assumptions, has_risk_bound, risk_bound, split_bound
@@ -18,7 +19,6 @@ from loocore.stability.learner import row_losses, training_fits
 from loocore.stability.minimum import common_splits, dividing_grid
 from loocore.stability.report import Finding, table
 from loocore.stability.tails import Orlicz, Tail, envelope_of
-from loocore.types import Seed
 
 MAX_REFITS = 20  # the paper's rule needs K fits for the training error
 
@@ -26,7 +26,27 @@ MAX_REFITS = 20  # the paper's rule needs K fits for the training error
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 @quiet_methods
 class Criterion(Finding):
-    """A bound for each K. They hold together, so the least is a bound too."""
+    """A bound for each K, as in `FoldChoice.certified` and `FoldChoice.paper`.
+
+    Attributes
+    ----------
+    name : str
+        "K_cert", which is ours, or "K_paper", the paper's rule with our constants.
+    bounds : dict of int to float
+        The bound at each K. They hold together, so the least is a bound too.
+    folds : int
+        The smallest K with the least bound.
+    guaranteed : bool
+        Whether nothing was plugged in. `plug_ins` names what was.
+
+    Examples
+    --------
+    >>> from loocore import Ridge, choose_folds, laws
+    >>> X, y = laws.GaussianLinear(slope=[1, -0.5]).sample(240, rng=0)
+    >>> paper = choose_folds(Ridge(1.0), X, y, grid=[2, 5, 10], rng=0).paper
+    >>> paper.folds, paper.plug_ins
+    (2, ('the radius', 'the tail constant'))
+    """
 
     name: str
     bounds: dict[int, float]
@@ -42,7 +62,7 @@ class Criterion(Finding):
 
 def split_result(loo: Result, folds: Folds | None) -> Result:
     """`loo` again over the given folds, with no second check of the input."""
-    return cross_validate(loo.model, loo._data, folds, loo._loss, loo._threads)
+    return cross_validate(loo.model, loo.data, folds, loo.scoring, loo.threads)
 
 
 def risk_criterion(
@@ -54,7 +74,7 @@ def risk_criterion(
     tail = tail or Orlicz.estimate(envelope_of(row_losses(loo)))
     bounds = {}
     for folds in grid:
-        result = split_result(loo, as_folds(folds, loo._data, rng))
+        result = split_result(loo, as_folds(folds, loo.data, rng))
         bounds[folds] = result.risk + risk_bound(result, tail, varpi=varpi / len(grid)).beta
     return Criterion(name="K_cert", bounds=bounds, plug_ins=tail.plug_ins)
 
@@ -63,9 +83,9 @@ def paper_criterion(
     loo: Result, grid: Sequence[int], tail: Tail | None, radius: float | None, varpi: float, rng: Seed
 ) -> Criterion | None:
     """The convoluted bound of a linear model, whose class is an l2 ball that holds every fit."""
-    data = loo._data
+    data = loo.data
     counts = dividing_grid([folds for folds in grid if folds <= MAX_REFITS], loo.n)
-    plain = data.weights is None and loo._loss in RESPONSE_LOSSES.values()
+    plain = data.weights is None and loo.scoring in RESPONSE_LOSSES.values()
     if not (counts and plain and data.y is not None and data.y.ndim == 1):
         return None
     splits = common_splits(loo.n, counts, rng)

@@ -5,17 +5,39 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.inputs import check_count, check_number
-from loocore.quiet import quiet_methods, quietly
+from loocore.core.inputs import check_count, check_number
+from loocore.core.quiet import quiet_methods, quietly
 from loocore.stability.arguments import finite_array
+from loocore.stability.report import plug_in_if
 
 
 @quietly
 def autocovariance_time(correlations: ArrayLike, folds: int) -> float:
-    """1 + 2 sum_l (1 - l/K) rho_l: the factor by which dependence inflates the variance of a mean of K.
+    """The factor by which dependence inflates the variance of a mean of K rounds.
 
-    `correlations` holds lags 1 to K - 1, or is one number for exchangeable rounds such as random folds.
-    They must not come from the K values of one split, which always make the time 0.
+    Parameters
+    ----------
+    correlations : float or array_like of shape (folds - 1,)
+        rho_l for the lags 1 to K - 1, or one number for exchangeable rounds such as random folds.
+        They must not come from the K values of one split, which always make the time 0.
+    folds : int
+        K, at least 2.
+
+    Returns
+    -------
+    float
+        1 + 2 sum_l (1 - l/K) rho_l, between 0 and K.
+
+    Raises
+    ------
+    ValueError
+        If a correlation is outside [-1, 1], or together they make the time negative.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> round(stability.autocovariance_time(0.25, folds=5), 3)
+    2.0
     """
     folds = check_count(folds, "folds", 2)
     rho = finite_array(np.atleast_1d(correlations), "correlations")
@@ -30,9 +52,24 @@ def autocovariance_time(correlations: ArrayLike, folds: int) -> float:
 @dataclass(frozen=True)
 @quiet_methods
 class Dependence:
-    """`folds` rounds with a common mean, a common `variance` and an autocovariance `time`.
+    """Rounds with a common mean and variance, and how strongly they depend on each other.
 
-    Pass `estimated=True` if either was estimated: that voids guarantees.
+    Parameters
+    ----------
+    variance : float
+        The variance of one round.
+    time : float
+        The `autocovariance_time`, from 0 to `folds`. It is 1 for uncorrelated rounds.
+    folds : int
+        K, at least 2.
+    estimated : bool, default False
+        True if the variance or the time was estimated. That voids guarantees.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> round(stability.Dependence(variance=0.004, time=2, folds=5).mean_variance, 4)
+    0.0016
     """
 
     variance: float
@@ -47,7 +84,7 @@ class Dependence:
 
     @property
     def plug_ins(self) -> tuple[str, ...]:
-        return ("the variance and autocovariance time",) * self.estimated
+        return plug_in_if(self.estimated, "the variance and autocovariance time")
 
     @property
     def mean_variance(self) -> float:
@@ -55,7 +92,29 @@ class Dependence:
         return self.variance * self.time / self.folds
 
     def probability(self, epsilon: float, *, two_sided: bool = True) -> float:
-        """Bound the chance that their mean is off by `epsilon` (Chebyshev), or above by it (Cantelli)."""
+        """A bound on the chance that the mean of the rounds is `epsilon` or more from its expectation.
+
+        Parameters
+        ----------
+        epsilon : float
+            The deviation, above 0.
+        two_sided : bool, default True
+            True counts either direction (Chebyshev), and False only an excess (Cantelli).
+
+        Returns
+        -------
+        float
+            Between 0 and 1.
+
+        Examples
+        --------
+        >>> from loocore import stability
+        >>> dependence = stability.Dependence(variance=0.0004, time=2, folds=5)
+        >>> round(dependence.probability(0.05), 3), round(dependence.probability(0.05, two_sided=False), 3)
+        (0.064, 0.06)
+        """
         epsilon = check_number(epsilon, "epsilon")
         ratio = self.mean_variance / epsilon / epsilon
-        return min(ratio, 1.0) if two_sided else 1 / (1 + 1 / ratio) if ratio else 0.0
+        if two_sided:
+            return min(ratio, 1.0)
+        return 1 / (1 + 1 / ratio) if ratio else 0.0

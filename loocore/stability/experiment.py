@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from loocore.inputs import check_count, check_level
-from loocore.lazy import load
-from loocore.progress import Progress
-from loocore.quiet import quiet_methods, quietly
+from loocore.core.inputs import check_count, check_level
+from loocore.core.progress import Progress
+from loocore.core.quiet import quiet_methods, quietly
+from loocore.core.types import Floats, Seed
+from loocore.plots.folds import plot_fold_study
 from loocore.stability.arguments import check_grid
 from loocore.stability.bounds import convoluted_bound, one_round_bound
 from loocore.stability.empirical import rank_quantile, rounds
 from loocore.stability.finite import FiniteClass
 from loocore.stability.report import Finding, table
 from loocore.stability.tails import Bounded
-from loocore.types import Floats, Seed
 
 _CELLS = 6
 _RULES = np.arange(2**_CELLS) >> np.arange(_CELLS)[:, None] & 1  # every labelling of the cells, one a column
@@ -30,18 +30,33 @@ _DRAWS = 100  # their margin is already small beside the tail term
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 @quiet_methods
 class FoldStudy(Finding):
-    """Arrays have one row for each K in `grid` and one column a data set.
+    """What `fold_study` measured, for each K and each data set.
 
     Attributes
     ----------
-    training, test
+    n : int
+        The rows in each data set.
+    grid : tuple of int
+        The values of K.
+    varpi : float
+        The probability that each bound fails.
+    training, test : ndarray of shape (len(grid), replications)
         The mean training error and the cross-validated error.
-    one_round_gaps, gaps
+    one_round_gaps, gaps : ndarray of shape (len(grid), replications)
         U in the first round, and its mean over the rounds.
-    one_round_betas, betas
+    one_round_betas, betas : ndarray of shape (len(grid), replications)
         What the one-round and convoluted bounds allow them to be.
-    loo, risk
-        For each data set, the leave-one-out error and the true risk of the fit on all rows.
+    loo, risk : ndarray of shape (replications,)
+        The leave-one-out error, and the true risk of the fit on all rows.
+    summary : dict of str to ndarray
+        The columns of the printed table, with one value for each K.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> study = stability.fold_study(n=120, replications=10, grid=[2, 5])
+    >>> study.gaps.shape, study.summary["convoluted beta"].round(2).tolist()
+    ((2, 10), [0.72, 0.85])
     """
 
     n: int
@@ -80,8 +95,21 @@ class FoldStudy(Finding):
         }
 
     def plot(self) -> Any:
-        """A matplotlib figure of error, stability and bound against K."""
-        return load("loocore.plots.folds").plot_fold_study(self)
+        """Draw error, stability and bound against K. It needs the `plot` extra.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure.
+
+        Examples
+        --------
+        >>> from loocore import stability
+        >>> figure = stability.fold_study(n=120, replications=10, grid=[2, 5]).plot()
+        >>> len(figure.axes)
+        3
+        """
+        return plot_fold_study(self.title, self.grid, self.summary, self.test, self.risk.mean(), self.varpi)
 
     def __repr__(self) -> str:
         summary = self.summary
@@ -109,7 +137,32 @@ def fold_study(
     """Simulate K-fold cross-validation where U, the bounds and the true risk are all computable.
 
     A row falls in one of 6 cells, and has that cell's label 3 times in 5. Each round picks the best of the 64
-    ways to label the cells. `grid` holds the values of K: by default 2, 3, 4, 5, 6, 10 and 20.
+    ways to label the cells.
+
+    Parameters
+    ----------
+    n : int, default 360
+        The rows in each data set.
+    replications : int, default 300
+        The number of data sets.
+    grid : iterable of int, optional
+        The values of K. By default, those of 2, 3, 4, 5, 6, 10 and 20 that are at most n.
+    varpi : float, default 0.1
+        The probability that each bound fails.
+    rng : int, numpy.random.Generator or None, default 0
+        The seed.
+
+    Returns
+    -------
+    FoldStudy
+        Print it for a table, or call its `plot`.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> study = stability.fold_study(n=120, replications=10, grid=[2, 5])
+    >>> bool((study.gaps <= study.betas).all())
+    True
     """
     n, replications = check_count(n, "n", 2), check_count(replications, "replications")
     counts, varpi = check_grid(grid, n), check_level(varpi, "varpi")

@@ -6,14 +6,15 @@ import numbers
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.inputs import check_count
-from loocore.leastsquares.blas import algebra
-from loocore.leastsquares.design import norms
-from loocore.quiet import quiet_methods
+from loocore.core.arrays import norms
+from loocore.core.blas import algebra
+from loocore.core.inputs import check_count
+from loocore.core.quiet import quiet_methods
+from loocore.core.types import Floats, Seed
 from loocore.stability.arguments import finite_array
+from loocore.stability.report import plug_in_if
 from loocore.stability.sources import Hypotheses, Rows
 from loocore.stability.tails import envelope_of
-from loocore.types import Floats, Seed
 
 MAX_ENUMERATED = 16  # rows a fold, by default
 DRAWS = 1000
@@ -27,13 +28,29 @@ class FiniteClass(Hypotheses):
 
     Parameters
     ----------
-    losses
-        One row an observation, one column a predictor.
-    center
+    losses : array_like of shape (n, predictors) or (n,)
+        The loss of each predictor at each row.
+    center : float, default 0
         A constant, fixed in advance, that the complexity subtracts from every loss.
         For a loss in [0, M], M / 2 is best.
-    estimated
+    estimated : bool, default False
         True if the predictors or `center` came from these rows. That voids guarantees.
+
+    Attributes
+    ----------
+    envelope : ndarray of shape (n,)
+        At each row, a bound on the loss of every predictor, for a tail's `estimate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from loocore import stability
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.random((600, 1))
+    >>> labels = (x > 0.5) ^ (rng.random((600, 1)) < 0.2)
+    >>> thresholds = stability.FiniteClass((x > np.linspace(0.1, 0.9, 9)) != labels, center=0.5)
+    >>> print(f"{stability.rounds(thresholds, folds=5, rng=0).test.mean():.3f}")
+    0.207
     """
 
     _supremum = True
@@ -47,7 +64,7 @@ class FiniteClass(Hypotheses):
         if max(np.abs(values).max(), abs(self.center)) > MAX_LOSS:
             raise ValueError(f"losses and center must be at most {MAX_LOSS:g} in size: rescale them")
         self.losses: Floats = values.reshape(self.n, -1).copy()
-        self.plug_ins = ("the class",) * estimated
+        self.plug_ins = plug_in_if(estimated, "the class")
         self.envelope = envelope_of(self.losses)
         self._widest_gap = float(np.ptp(self.losses, axis=0).max())
 

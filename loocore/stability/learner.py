@@ -1,25 +1,47 @@
 """A loocore model as the learner of each round."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore import native
+from loocore.core.folds import as_folds
+from loocore.core.inputs import Data
+from loocore.core.quiet import quiet_methods
+from loocore.core.threads import thread_count
+from loocore.core.types import Floats
 from loocore.crossval import cross_validate
-from loocore.folds import as_folds
-from loocore.inputs import Data
-from loocore.losses import HeldOut, LossLike, as_loss
-from loocore.models.base import Fitted, Model, check_model
-from loocore.quiet import quiet_methods
+from loocore.losses import LossLike, as_loss
+from loocore.models import Fitted, Model, check_model
 from loocore.results import Result
 from loocore.stability.sources import Rows, Source, training_rows
-from loocore.types import Floats
 
 
 @quiet_methods
 class Learner(Source):
-    """A model with its data. Arguments are as for `loo`. Training errors cost one fit a round."""
+    """A model with its data, for `rounds` and the measures of stability. Each round costs a fit.
+
+    Parameters
+    ----------
+    model : Model
+        The model, such as `Ridge(1.0)`.
+    X : array_like of shape (n, p) or (n,)
+        The rows.
+    y : array_like of shape (n,) or (n, responses), optional
+        The responses, for a regression model.
+    loss : str or callable, optional
+        As for `loo`. By default, the model's own.
+    n_threads : int, optional
+        As for `loo`.
+
+    Examples
+    --------
+    >>> from loocore import Ridge, laws, stability
+    >>> X, y = laws.GaussianLinear(slope=[1, -0.5]).sample(240, rng=0)
+    >>> stability.rounds(stability.Learner(Ridge(1.0), X, y), folds=3, rng=0).test.round(2).tolist()
+    [0.7, 1.05, 1.01]
+    """
 
     def __init__(
         self,
@@ -32,10 +54,10 @@ class Learner(Source):
     ) -> None:
         check_model(model)
         self.model = model
-        self._data = model._data(X, y, None)
+        self._data = model.read(X, y, None)
         self._data.require_finite()  # here, while the rows have the caller's numbers
-        self._loss = as_loss(loss, model._losses)
-        self._threads = native.thread_count(n_threads)
+        self._loss = as_loss(loss, model.losses)
+        self._threads = thread_count(n_threads)
         self.n = len(self._data.X)
 
     def __repr__(self) -> str:
@@ -54,14 +76,9 @@ def training_fits(result: Result, data: Data, split: Rows) -> Iterator[tuple[Fit
     """Each round's fit and training error, under the model and loss of `result`."""
     for fold in range(len(split)):
         rows = data.take(training_rows(split, fold))
-        fitted = result.model._fit(rows, result._threads)
-        values = fitted._predict(rows.X, result._threads)
-        if rows.y is None:  # a density, which cannot underflow at its own rows
-            scored = HeldOut(log_density=np.log(values), offset=result._held.offset)
-        else:
-            values = values.reshape(rows.y.shape)
-            scored = HeldOut(values, rows.y - values)
-        yield fitted, result._loss.risk(scored, rows, result._threads)
+        fitted = result.model.refit(rows, result.threads)
+        scored = replace(fitted.test_on(rows, result.threads), offset=result.held.offset)
+        yield fitted, result.scoring.risk(scored, rows, result.threads)
 
 
 def row_losses(result: Result) -> Floats:

@@ -6,21 +6,46 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loocore.quiet import quiet_methods, quietly
+from loocore.core.quiet import quiet_methods, quietly
+from loocore.core.types import Floats, Seed
 from loocore.stability.arguments import GRID, check_grid
 from loocore.stability.bounds import check_assumptions, split_bound
 from loocore.stability.report import Finding, rows_used, table
 from loocore.stability.sources import Hypotheses, Rows, check_hypotheses
 from loocore.stability.tails import Tail
-from loocore.types import Floats, Seed
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 @quiet_methods
 class BoundMinimum(Finding):
-    """`bounds`, `training` and `test` have one row a candidate and one column for each K in `grid`.
+    """The bounds that `minimize_bound` compared, and the least of them.
 
-    All the bounds hold together with probability at least 1 - `varpi`.
+    Attributes
+    ----------
+    folds, index : int
+        The K and the candidate of the least bound. Expect K = 2, and underfitting unless n is large.
+    cv_index : int
+        The candidate with the least cross-validated error at the largest K.
+    candidates, grid : tuple
+        The classes, and the values of K.
+    bounds, training, test : ndarray of shape (len(candidates), len(grid))
+        The bound on the cross-validated error, the mean training error and the cross-validated error.
+    varpi : float
+        All the bounds hold together with probability at least 1 - `varpi`.
+    n, dropped : int
+        The rows used, and the rows left out so that every K divides n.
+    guaranteed : bool
+        Whether nothing was plugged in. `plug_ins` names what was.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from loocore import stability
+    >>> errors = np.random.default_rng(0).random((600, 3)) < [0.2, 0.3, 0.4]
+    >>> classifiers = stability.FiniteClass(errors, center=0.5)
+    >>> best = stability.minimize_bound(classifiers, stability.Bounded(1), grid=[2, 5, 10], rng=0)
+    >>> best.folds, best.bounds.round(2).tolist()
+    (2, [[0.54, 0.58, 0.63]])
     """
 
     candidates: tuple[Hypotheses, ...]
@@ -69,17 +94,43 @@ def minimize_bound(
     draws: int | None = None,
     rng: Seed = None,
 ) -> BoundMinimum:
-    """Minimise training error plus the convoluted beta over K and the class. Ties go to the first of each.
+    """The paper's rule, with our constants: minimise training error plus the convoluted beta.
 
     Parameters
     ----------
-    candidates
-        Classes on the same rows, smallest first.
-    tail
+    candidates : FiniteClass, L2Ball, L1Ball or KernelBall, or an iterable of them
+        Classes on the same rows, smallest first. Ties go to the smallest K, then the first class.
+    tail : Tail or sequence of Tail
         One condition for all, or one for each.
-    grid
+    grid : iterable of int, optional
         The values of K. Every K uses the same rows, so random rows are dropped until all divide n. By
-        default, as many of 2, 3, 4, 5, 6, 10 and 20 as cost at most 5% of the rows.
+        default, as many of 2, 3, 4, 5, 6, 10 and 20 as cost at most 5% of the rows, or a single row.
+    varpi : float, default 0.1
+        The probability that any bound fails. It is shared equally among the pairs of a class and a K.
+    draws : int, optional
+        The number of sign vectors, as for `rademacher`.
+    rng : int or numpy.random.Generator, optional
+        The seed. By default, a fresh one.
+
+    Returns
+    -------
+    BoundMinimum
+        Its `folds` and `index` are the chosen K and class.
+
+    Raises
+    ------
+    ValueError
+        If the classes differ in their number of rows, or the least common multiple of `grid` exceeds it.
+
+    Examples
+    --------
+    >>> from loocore import laws, stability
+    >>> X, y = laws.GaussianLinear(slope=[1, -0.5]).sample(240, rng=0)
+    >>> balls = [stability.L2Ball(X, y, radius, loss="absolute") for radius in (0.25, 1)]
+    >>> tails = [stability.Orlicz.estimate(ball.envelope, nu=2) for ball in balls]
+    >>> best = stability.minimize_bound(balls, tails, rng=0)
+    >>> best.folds, best.index, best.cv_index
+    (2, 0, 1)
     """
     classes = tuple(candidates) if isinstance(candidates, Iterable) else (candidates,)
     tails = tail if isinstance(tail, Sequence) else [tail] * len(classes)

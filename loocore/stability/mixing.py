@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.inputs import check_count, check_number
-from loocore.quiet import quiet_methods, quietly
+from loocore.core.inputs import check_count, check_number
+from loocore.core.quiet import quiet_methods, quietly
+from loocore.core.types import Seed
 from loocore.stability.arguments import check_kind, finite_array
 from loocore.stability.bounds import (
     Bound,
@@ -19,18 +20,31 @@ from loocore.stability.bounds import (
     training_error,
 )
 from loocore.stability.complexity import Population, margin_at
+from loocore.stability.report import plug_in_if
 from loocore.stability.sources import Hypotheses
 from loocore.stability.tails import Tail
-from loocore.types import Seed
 
 
 @dataclass(frozen=True)
 @quiet_methods
 class Mixing:
-    """`coefficient(h)` bounds the beta-mixing coefficient at lag h.
+    """How fast a stationary time series forgets its past, for `mixing_bound`.
 
-    That is the total variation distance from independence of the whole past and all rows h or more later.
-    Pass `estimated=True` if it came from the data: that voids guarantees.
+    Parameters
+    ----------
+    coefficient : callable
+        `coefficient(h)` bounds the beta-mixing coefficient at lag h: the total variation distance from
+        independence of the whole past and all rows h or more later.
+    estimated : bool, default False
+        True if it came from the data. That voids guarantees.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> moving_average = stability.Mixing(lambda lag: 1.0 if lag <= 3 else 0.0)  # of order 3
+    >>> population = stability.Population(40_000, lambda k: 1.3 / k**0.5)
+    >>> stability.mixing_bound(population, stability.Bounded(1), moving_average).block
+    4
     """
 
     coefficient: Callable[[int], float]
@@ -42,9 +56,27 @@ class Mixing:
 
     @classmethod
     def gaussian_ar1(cls, phi: ArrayLike, *, lags: int = 0, estimated: bool = False) -> "Mixing":
-        """Rows that depend on independent Gaussian AR(1) states, one for each `phi`, and on i.i.d. noise.
+        """The mixing of rows that depend on independent Gaussian AR(1) states and on i.i.d. noise.
 
-        `lags` counts the earlier values of the states that a row holds too. By Pinsker's inequality.
+        Parameters
+        ----------
+        phi : float or array_like of shape (states,)
+            The autoregressive coefficient of each state, strictly between -1 and 1.
+        lags : int, default 0
+            How many earlier values of the states a row holds too.
+        estimated : bool, default False
+            True if `phi` came from the data. That voids guarantees.
+
+        Returns
+        -------
+        Mixing
+            With coefficients bounded by Pinsker's inequality.
+
+        Examples
+        --------
+        >>> from loocore import stability
+        >>> round(stability.Mixing.gaussian_ar1(0.5).coefficient(5), 4)
+        0.0156
         """
         rates = np.abs(finite_array(np.atleast_1d(phi), "phi")).ravel().tolist()
         if max(rates) >= 1:
@@ -60,7 +92,7 @@ class Mixing:
 
     @property
     def plug_ins(self) -> tuple[str, ...]:
-        return ("the mixing coefficients",) * self.estimated
+        return plug_in_if(self.estimated, "the mixing coefficients")
 
     def _block_varpi(self, varpi: float, pairs: int, block: int) -> float:
         """What each parity may spend, after the price of treating its blocks as independent."""
@@ -69,7 +101,25 @@ class Mixing:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MixingBound(Bound):
-    """A `Bound` from blocks of `block` rows. It is infinite unless `block_varpi` is positive."""
+    """A `Bound` from `mixing_bound`, with two more attributes.
+
+    Attributes
+    ----------
+    block : int
+        The rows in each block.
+    block_varpi : float
+        The failure probability left for the odd blocks, and again for the even ones, after paying for their
+        dependence. The bound is infinite unless it is positive.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> population = stability.Population(40_000, lambda k: 1.3 / k**0.5)
+    >>> mixing = stability.Mixing.gaussian_ar1(0.5)
+    >>> found = stability.mixing_bound(population, stability.Bounded(1), mixing, block=2)  # too short
+    >>> found.block_varpi > 0, found.beta
+    (False, inf)
+    """
 
     block: int
     block_varpi: float
@@ -91,17 +141,50 @@ def mixing_bound(
     draws: int | None = None,
     rng: Seed = None,
 ) -> MixingBound:
-    """`convoluted_bound` for a time series, with contiguous folds. `tail` is that of the marginal law.
+    """`convoluted_bound` for a stationary time series, with contiguous folds.
+
+    The method of blocks is the paper's; the statement and its constants are ours.
 
     Parameters
     ----------
-    block
+    hypotheses : FiniteClass, L2Ball, L1Ball, KernelBall or Population
+        A class on its rows in time order, or one known only by its complexity. That is taken at
+        n // (2 * block * folds) independent rows, so one that is a positive number needs `block`.
+    tail : Tail
+        A condition that holds over the whole class, under the law of one row.
+    mixing : Mixing
+        The mixing coefficients of the series.
+    folds : int, default 10
+        K. Trailing rows are dropped until 2 * block * folds divides n.
+    block : int, optional
         The block length, fixed before seeing the data. By default, the one with the least tail term.
-        Trailing rows are dropped until 2 * block * folds divides n.
-        A `Population`'s complexity is taken at n // (2 * block * folds) independent rows, so one that is
-        a number needs `block`.
-    one_round
+    one_round : bool, default False
         Bound the gap of one round instead. This needs a `Population`.
+    varpi : float, default 0.1
+        The probability that the bound fails.
+    draws : int, optional
+        The number of sign vectors, as for `rademacher`.
+    rng : int or numpy.random.Generator, optional
+        The seed of the signs. By default, a fresh one.
+
+    Returns
+    -------
+    MixingBound
+        Infinite if the blocks are too short to be nearly independent.
+
+    Raises
+    ------
+    ValueError
+        If there are fewer than 2 * block * folds rows, or `block` or a `Population` is needed and missing.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> population = stability.Population(40_000, lambda k: 1.3 / k**0.5)
+    >>> mixing = stability.Mixing.gaussian_ar1(0.5)
+    >>> found = stability.mixing_bound(population, stability.Bounded(1), mixing, folds=5)
+    >>> found.block, round(found.beta, 3)
+    (16, 0.154)
     """
     check_assumptions(hypotheses, tail, varpi)
     check_kind(mixing, "mixing", Mixing)

@@ -25,6 +25,11 @@ class Finding:
         return "\n  ".join([title, *lines, self._verdict])
 
 
+def plug_in_if(used: bool, name: str) -> tuple[str, ...]:
+    """The entry for `plug_ins` if a stand-in was used, or none."""
+    return (name,) if used else ()
+
+
 def table(rows: Iterable[Sequence[object]], *, labelled: bool = False) -> list[str]:
     """Lines of right-aligned columns. With `labelled`, the first column is aligned left."""
     cells = [[_cell(value) for value in row] for row in rows]
@@ -34,7 +39,9 @@ def table(rows: Iterable[Sequence[object]], *, labelled: bool = False) -> list[s
 
 
 def _cell(value: object) -> str:
-    return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "-"
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
 def rows_used(n: int, dropped: int) -> str:

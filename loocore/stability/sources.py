@@ -6,8 +6,8 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from loocore.inputs import check_count
-from loocore.types import Floats, Seed
+from loocore.core.inputs import check_count
+from loocore.core.types import Floats, Seed
 
 Rows: TypeAlias = NDArray[np.intp]
 

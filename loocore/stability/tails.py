@@ -11,20 +11,38 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.inputs import check_count, check_level, check_number
-from loocore.lazy import scipy
-from loocore.leastsquares.design import norms
-from loocore.quiet import quiet_methods, quietly
+from loocore.core.arrays import norms
+from loocore.core.inputs import check_count, check_level, check_number
+from loocore.core.lazy import scipy
+from loocore.core.quiet import quiet_methods, quietly
+from loocore.core.types import Floats
 from loocore.stability.arguments import finite_array
-from loocore.types import Floats
+from loocore.stability.report import plug_in_if
 
 
 @quietly
 def orlicz_norm(values: ArrayLike, nu: float = 2.0, *, weights: ArrayLike | None = None) -> float:
-    """The Orlicz norm: the u with mean(exp((|values| / u)^nu)) = 2, for nu from 1 to 2.
+    """The Orlicz norm of a sample, which is finite even when its population's is not.
 
-    A sample's norm is finite even when its population's is not. `weights` give the norm of a discrete
-    law, or of a quadrature rule.
+    Parameters
+    ----------
+    values : array_like of shape (n,)
+        The sample.
+    nu : float, default 2
+        From 1 (sub-exponential) to 2 (sub-Gaussian).
+    weights : array_like of shape (n,), optional
+        Non-negative masses, for the norm of a discrete law or of a quadrature rule.
+
+    Returns
+    -------
+    float
+        The u with mean(exp((|values| / u)^nu)) = 2.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> round(stability.orlicz_norm([0, 1], weights=[0.9, 0.1]), 3)
+    0.646
     """
     nu = _check_nu(nu)
     sizes = np.abs(finite_array(values, "values"))
@@ -44,30 +62,97 @@ def orlicz_norm(values: ArrayLike, nu: float = 2.0, *, weights: ArrayLike | None
 @dataclass(frozen=True)
 @quiet_methods
 class Tail(ABC):
-    """A tail condition. Pass `estimated=True` if its constant came from the data: that voids guarantees."""
+    """A tail condition: the abstract base of `Bounded`, `Orlicz` and `Variance`.
+
+    Each limits D = sup_b |Q(b, z) - Q(b, z')|, where Q(b, z) is the loss of predictor b at row z, and z and
+    z' are independent. An envelope is any F with 0 <= Q(b, z) <= F(z) for every b.
+
+    Parameters
+    ----------
+    estimated : bool, default False
+        True if the constant came from the data. That voids guarantees.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> isinstance(stability.Bounded(1), stability.Tail)
+    True
+    """
 
     estimated: bool = field(default=False, kw_only=True)
 
     def deviation(self, squares: float, largest: float, varpi: float = 0.1) -> float:
-        """How far above its mean a function of independent rows goes, except with probability `varpi`.
+        """How far above its mean a function of independent rows can go.
 
-        Replacing row i moves the function by at most a_i D. `squares` is sum a_i^2 and `largest` is max a_i.
+        Parameters
+        ----------
+        squares, largest : float
+            sum a_i^2 and max a_i, where replacing row i moves the function by at most a_i D.
+        varpi : float, default 0.1
+            The probability that the bound fails.
+
+        Returns
+        -------
+        float
+            The bound on the excess.
+
+        Examples
+        --------
+        >>> from loocore import stability
+        >>> round(stability.Bounded(1).deviation(squares=0.01, largest=0.01, varpi=0.05), 3)
+        0.122
         """
         squares, largest = check_number(squares, "squares"), check_number(largest, "largest")
         return self._deviation(squares, largest, check_level(varpi, "varpi"))
 
     def mean_deviation(self, n: int, varpi: float = 0.1) -> float:
-        """The `deviation` of a mean of n rows."""
+        """The `deviation` of a mean of independent rows.
+
+        Parameters
+        ----------
+        n : int
+            The number of rows.
+        varpi : float, default 0.1
+            The probability that the bound fails.
+
+        Returns
+        -------
+        float
+            `deviation(1 / n, 1 / n, varpi)`.
+
+        Examples
+        --------
+        >>> from loocore import stability
+        >>> round(stability.Bounded(1).mean_deviation(100), 3)
+        0.107
+        """
         share = 1 / check_count(n, "n")
         return self.deviation(share, share, varpi)
 
     def variance(self, squares: float) -> float:
-        """A bound on the variance of the function that `deviation` describes."""
+        """A bound on the variance of the function that `deviation` describes.
+
+        Parameters
+        ----------
+        squares : float
+            sum a_i^2, as for `deviation`.
+
+        Returns
+        -------
+        float
+            The bound.
+
+        Examples
+        --------
+        >>> from loocore import stability
+        >>> round(stability.Bounded(1).variance(squares=0.01), 4)
+        0.0025
+        """
         return check_number(squares, "squares") * self._spread**2
 
     @property
     def plug_ins(self) -> tuple[str, ...]:
-        return ("the tail constant",) * self.estimated
+        return plug_in_if(self.estimated, "the tail constant")
 
     @property
     @abstractmethod
@@ -84,7 +169,21 @@ class Tail(ABC):
 @dataclass(frozen=True)
 @quiet_methods
 class Bounded(Tail):
-    """D <= `width`, as for a loss in [0, width]. McDiarmid's inequality."""
+    """A bounded loss: D <= `width`, with D as in `Tail`. It uses McDiarmid's inequality.
+
+    Parameters
+    ----------
+    width : float
+        M, for a loss in [0, M].
+    estimated : bool, default False
+        True if the constant came from the data. That voids guarantees.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> round(stability.Bounded(1).mean_deviation(1000), 3)
+    0.034
+    """
 
     width: float
 
@@ -93,7 +192,24 @@ class Bounded(Tail):
 
     @classmethod
     def estimate(cls, envelope: ArrayLike) -> "Bounded":
-        """A plug-in condition from the envelope's value at each row."""
+        """A plug-in condition, which voids guarantees.
+
+        Parameters
+        ----------
+        envelope : array_like of shape (n,)
+            At each row, a non-negative bound on the loss of every predictor.
+
+        Returns
+        -------
+        Bounded
+            Its `width` is the largest value.
+
+        Examples
+        --------
+        >>> from loocore import stability
+        >>> stability.Bounded.estimate([0.2, 1.5, 0.7]).width
+        1.5
+        """
         return cls(_check_envelope(envelope).max(), estimated=True)
 
     @property
@@ -111,9 +227,22 @@ class Bounded(Tail):
 @dataclass(frozen=True)
 @quiet_methods
 class Orlicz(Tail):
-    """`sigma` is at least the Orlicz norm of D, or sqrt(2) times that of an envelope.
+    """A loss with a sub-exponential or sub-Gaussian tail.
 
-    `nu` runs from 1 (sub-exponential) to 2 (sub-Gaussian).
+    Parameters
+    ----------
+    nu : float
+        From 1 (sub-exponential) to 2 (sub-Gaussian).
+    sigma : float
+        At least the Orlicz norm of D, or sqrt(2) times that of an envelope. `Tail` defines both.
+    estimated : bool, default False
+        True if the constant came from the data. That voids guarantees.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> round(stability.Orlicz(nu=2, sigma=1.5).mean_deviation(1000), 3)
+    0.102
     """
 
     nu: float
@@ -125,7 +254,26 @@ class Orlicz(Tail):
 
     @classmethod
     def estimate(cls, envelope: ArrayLike, nu: float = 1.0) -> "Orlicz":
-        """A plug-in condition from the envelope's value at each row."""
+        """A plug-in condition, which voids guarantees.
+
+        Parameters
+        ----------
+        envelope : array_like of shape (n,)
+            At each row, a non-negative bound on the loss of every predictor.
+        nu : float, default 1
+            From 1 (sub-exponential) to 2 (sub-Gaussian).
+
+        Returns
+        -------
+        Orlicz
+            Its `sigma` is sqrt(2) times the `orlicz_norm` of the values.
+
+        Examples
+        --------
+        >>> from loocore import stability
+        >>> round(stability.Orlicz.estimate([0.2, 1.5, 0.7]).sigma, 2)
+        1.86
+        """
         return cls(nu, math.sqrt(2) * orlicz_norm(_check_envelope(envelope), nu), estimated=True)
 
     @property
@@ -142,7 +290,21 @@ class Orlicz(Tail):
 @dataclass(frozen=True)
 @quiet_methods
 class Variance(Tail):
-    """`sd` squared is at least E D^2 / 2, or E F^2 for an envelope. Efron-Stein, then Cantelli."""
+    """A loss with a finite variance, for heavy tails. It uses Efron-Stein, then Cantelli.
+
+    Parameters
+    ----------
+    sd : float
+        Its square is at least E D^2 / 2, or E F^2 for an envelope F. `Tail` defines both.
+    estimated : bool, default False
+        True if the constant came from the data. That voids guarantees.
+
+    Examples
+    --------
+    >>> from loocore import stability
+    >>> round(stability.Variance(3.0).mean_deviation(1000), 3)
+    0.285
+    """
 
     sd: float
 
@@ -151,7 +313,24 @@ class Variance(Tail):
 
     @classmethod
     def estimate(cls, envelope: ArrayLike) -> "Variance":
-        """A plug-in condition from the envelope's value at each row."""
+        """A plug-in condition, which voids guarantees.
+
+        Parameters
+        ----------
+        envelope : array_like of shape (n,)
+            At each row, a non-negative bound on the loss of every predictor.
+
+        Returns
+        -------
+        Variance
+            Its `sd` is the root mean square of the values.
+
+        Examples
+        --------
+        >>> from loocore import stability
+        >>> round(stability.Variance.estimate([0.2, 1.5, 0.7]).sd, 2)
+        0.96
+        """
         values = _check_envelope(envelope)
         return cls(float(norms(values)) / math.sqrt(len(values)), estimated=True)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from loocore.types import Floats
+from loocore.core.types import Floats
 
 TOLERANCE = 1e-8  # for each panel, as a share of the integral
 DEGREE = 16

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loocore.bounds.quadrature import sine_arcs
+from loocore.core.types import Floats
 from loocore.laws import Normal, Uniform
 from loocore.losses import Loss
 from loocore.studies import adaptive
 from loocore.studies.integrals import NORMAL_REACH, ScalarLaw
-from loocore.types import Floats
 
 REACH = 7.5  # standard deviations, beyond which even a growing loss adds nothing
 

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loocore import native
+from loocore.core.lazy import cached_property
+from loocore.core.types import Floats
 from loocore.crossval import loo
 from loocore.laws import Law
-from loocore.lazy import cached_property
-from loocore.losses import FunctionLoss, HeldOut, Loss, LossLike, as_loss
-from loocore.models.base import Model
+from loocore.losses import FunctionLoss, Loss, LossLike, as_loss
+from loocore.models import Form, Model
+from loocore.native.studies.replicate import RiskKind, replicate
 from loocore.studies import risks
-from loocore.studies.forms import DENSITY, SMOOTHER, Form, form_of
 from loocore.studies.streams import TEST_SETS, Pair, Streams
-from loocore.types import Floats
 
 RISKS = ("exact", "monte-carlo")
 
@@ -66,7 +65,7 @@ class Experiment:
 
     @cached_property
     def scoring(self) -> Loss:
-        return as_loss(self.loss, self.model._losses)
+        return as_loss(self.loss, self.model.losses)
 
     @cached_property
     def columns(self) -> int:
@@ -76,12 +75,17 @@ class Experiment:
     @property
     def copies(self) -> int:
         """The samples that a replication holds at once: its own, and perhaps a fresh and a clipped one."""
-        return 1 + (self._rule is None) + (self._form is None or self._form.level < math.inf)
+        copies = 1
+        if self._rule is None:
+            copies += 1
+        if self._form is None or self._form.level < math.inf:
+            copies += 1
+        return copies
 
     def batch_size(self, n: int, threads: int) -> int:
         """How many replications take about a tenth of a second, in whole blocks where they are compiled."""
         targets = TEST_SETS * n if self._rule is None else len(self._rule.nodes.weights)
-        is_kernel = self._form is not None and self._form.kind in (DENSITY, SMOOTHER)
+        is_kernel = self._form is not None and self._form.name in ("density", "regression")
         per_row = n / 2 if is_kernel and self.columns > 1 else 10 * self.columns
         seconds = 1e-9 * per_row * (n + targets)
         if self._compiled is None:
@@ -128,7 +132,7 @@ class Experiment:
     def _rounding(self, n: int, number: int, threads: int) -> float:
         """How far rounding can move a replication's mean loss. It follows the size of y, not of the loss."""
         X, y = next(Streams(self.law, self.seed, n).samples([number], threads))
-        response = self.model._data(X, y, None).y
+        response = self.model.read(X, y, None).y
         if response is None:
             return 0.0
         predictions = loo(self.model, X, y, n_threads=threads).predictions.reshape(response.shape)
@@ -140,7 +144,7 @@ class Experiment:
 
     @cached_property
     def _form(self) -> Form | None:
-        return form_of(self.model)
+        return self.model.form()
 
     @cached_property
     def _rule(self) -> risks.Rule | None:
@@ -155,11 +159,11 @@ class Experiment:
             or Streams(self.law, self.seed, 1).recipe is None
         ):
             return None
-        return risks.Scoring(risks.TEST_SETS) if self._rule is None else self._rule.scoring()
+        return risks.Scoring(RiskKind.TEST_SETS) if self._rule is None else self._rule.scoring()
 
     def _run_compiled(self, n: int, start: int, stop: int, threads: int) -> tuple[Floats, Floats]:
         training, testing = Streams(self.law, self.seed, n), Streams(self.law, self.seed, n, testing=True)
-        estimates, true_risks, coefficients = native.kernels.replicate(
+        estimates, true_risks, coefficients = replicate(
             training.recipe,
             self._form,
             self.scoring,
@@ -182,7 +186,7 @@ class Experiment:
         tests = Streams(self.law, self.seed, n, testing=True).samples(numbers, threads)
         for X, y in Streams(self.law, self.seed, n).samples(numbers, threads):
             result = loo(self.model, X, y, loss=self.loss, n_threads=threads)
-            fitted = self.model.fit(X, y, n_threads=threads)
+            fitted = self.model.refit(result.data, threads)
             with np.errstate(over="ignore", invalid="ignore"):
                 if self._rule is None:
                     risk = sum(self._test(fitted, next(tests), threads) for _ in range(TEST_SETS)) / TEST_SETS
@@ -190,13 +194,8 @@ class Experiment:
                     risk = self._rule.risk(fitted, threads)
             if not math.isfinite(risk):
                 raise ValueError(_OVERFLOW)
-            yield result.risk, result._held.offset + risk
+            yield result.risk, result.held.offset + risk
 
     def _test(self, fitted: Any, sample: Pair, threads: int) -> float:
-        data = self.model._data(*sample, None)
-        if data.y is None:
-            held = HeldOut(log_density=fitted.log_density(data.X, n_threads=threads))
-        else:
-            predictions = fitted.predict(data.X, n_threads=threads).reshape(data.y.shape)
-            held = HeldOut(predictions, data.y - predictions)
-        return self.scoring.risk(held, data, threads)
+        data = self.model.read(*sample, None)
+        return self.scoring.risk(fitted.test_on(data, threads), data, threads)

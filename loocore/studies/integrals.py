@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from loocore.bounds.quadrature import mean_absolute, panels, sine_arcs, sine_panels
+from loocore.core.types import Floats
 from loocore.laws import Normal, SineOfUniform, Uniform
-from loocore.types import Floats
 
 ScalarLaw = Normal | Uniform | SineOfUniform
 

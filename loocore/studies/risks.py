@@ -12,26 +12,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loocore.bounds.quadrature import mean_absolute
+from loocore.core.types import Floats
 from loocore.laws import GaussianLinear, Law, NoisySine, Normal
 from loocore.losses import FunctionLoss, HeldOut, Loss
-from loocore.models import KernelDensity
-from loocore.models.base import Fitted
+from loocore.models import Fitted, Form
+from loocore.native.studies.replicate import RiskKind
+from loocore.smoothing.models import KernelDensity
 from loocore.studies import expected, integrals
 from loocore.studies.expected import REACH
-from loocore.studies.forms import DENSITY, MEAN, SMOOTHER, Form
 from loocore.studies.integrals import Nodes, ScalarLaw, Table
-from loocore.types import Floats
-
-COEFFICIENTS, AT_NODES, OVER_SAMPLE, TEST_SETS = range(4)  # as in pyx/studies/replicate.pxi
 
 _BOUNDED_REACH = 6.0  # leaves out a probability of 2e-9
 _SPARE_NODES = 1 << 16  # what may be spent on near-kinks, which matter little in any one place
 
 
 class Scoring(NamedTuple):
-    """How the compiled loop takes a risk; pyx/studies/replicate.pxi describes each kind."""
+    """How the compiled loop takes a risk; pyx/studies/replicate.pyx describes each kind."""
 
-    kind: int
+    kind: RiskKind
     points: Floats | None = None
     weights: Floats | None = None
     truth: Floats | None = None
@@ -45,17 +43,17 @@ class Rule(ABC):
     def risk(self, fitted: Fitted, threads: int) -> float: ...
 
     def scoring(self) -> Scoring:
-        return Scoring(COEFFICIENTS)
+        return Scoring(RiskKind.COEFFICIENTS)
 
 
 def exact_rule(form: Form | None, law: Law, loss: Loss) -> Rule:
     if form is not None and isinstance(law, ScalarLaw):
-        return ConstantRule(law, loss) if form.kind == MEAN else DensityRule(form, law, loss)
+        return ConstantRule(law, loss) if form.name == "mean" else DensityRule(form, law, loss)
     if form is None or not isinstance(law, GaussianLinear | NoisySine):
         raise ValueError('risk="exact" needs a built-in model and law; for your own, use risk="monte-carlo"')
-    if form.kind in (MEAN, DENSITY):
+    if form.name in ("mean", "density"):
         raise ValueError(f"{law!r} has a response, which this model does not take")
-    if isinstance(law, GaussianLinear) and form.kind != SMOOTHER and form.level == math.inf:
+    if isinstance(law, GaussianLinear) and form.name != "regression" and form.level == math.inf:
         return LineRule(law, loss)
     return CurveRule(form, law, loss)
 
@@ -128,7 +126,7 @@ class CurveRule(Rule):
             frequency, slopes = 0.0, np.abs(np.atleast_1d(law.slope))
             height = abs(law.intercept) + 2 * math.hypot(*slopes)
         kinks = (-form.level, form.level)
-        is_bounded = isinstance(law, NoisySine) and form.kind == SMOOTHER and form.degree == 0
+        is_bounded = isinstance(law, NoisySine) and form.name == "regression" and form.degree == 0
         reach = _BOUNDED_REACH if is_bounded else REACH
         spare = _SPARE_NODES ** (1 / len(slopes)) / (2 * reach)
         axes = []
@@ -136,7 +134,7 @@ class CurveRule(Rule):
             # Nodes per unit length. A loss is nearly kinked where the fit crosses the truth steeply.
             needed = max(2 / bandwidth, 2 * frequency)
             steepness = math.hypot(slope + frequency * law.noise, 1.5 * height / bandwidth, 3 * law.noise)
-            wanted = _sharpness(form, 1.0) / bandwidth if form.kind == SMOOTHER else 0.0
+            wanted = _sharpness(form, 1.0) / bandwidth if form.name == "regression" else 0.0
             wanted = max(wanted, 0.0 if loss.name == "squared" else steepness / law.noise, 2.5)
             axes.append(integrals.normal_nodes(1 / max(needed, min(wanted, spare)), reach, kinks))
         self.nodes = integrals.product(axes, reach)
@@ -174,7 +172,7 @@ class CurveRule(Rule):
 
         table = integrals.tabulate(added_by_noise, 0.0, REACH * noise, noise)
         points = self.nodes.points.clip(-self.level, self.level)
-        return Scoring(AT_NODES, points, self.nodes.weights, self.truth, table)
+        return Scoring(RiskKind.AT_NODES, points, self.nodes.weights, self.truth, table)
 
 
 class DensityRule(Rule):
@@ -191,14 +189,14 @@ class DensityRule(Rule):
     def scoring(self) -> Scoring:
         points, weights = self.nodes.points.clip(-self.level, self.level), self.nodes.weights
         if self.loss.name == "log":
-            return Scoring(AT_NODES, points, weights, np.zeros_like(weights))
+            return Scoring(RiskKind.AT_NODES, points, weights, np.zeros_like(weights))
         # By symmetry, the fit's mean under the law is the sample mean of the smoothed law.
         smoothed = KernelDensity(self.bandwidth).fit(points, weights=weights, n_threads=1)
         low, high = np.clip(integrals.support(self.law), -self.level, self.level)
         has_edges = not isinstance(self.law, Normal) or self.level < math.inf
         scale = self.bandwidth if has_edges else math.hypot(self.bandwidth, math.sqrt(self.law.variance))
         table = integrals.tabulate(partial(smoothed.predict, n_threads=1), low, high, scale)
-        return Scoring(OVER_SAMPLE, table=table)
+        return Scoring(RiskKind.OVER_SAMPLE, table=table)
 
 
 def _sharpness(form: Form, gap: float) -> float:

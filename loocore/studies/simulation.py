@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import proclimits
 
-from loocore import native
-from loocore.inputs import MAX_ROWS, check_count
+from loocore.core.inputs import MAX_ROWS, check_count
+from loocore.core.progress import Progress
+from loocore.core.quiet import quietly
+from loocore.core.threads import thread_count
+from loocore.core.types import Floats, Seed
 from loocore.laws import Law, as_law
 from loocore.losses import LossLike
-from loocore.models.base import Model, check_model
-from loocore.progress import Progress
-from loocore.quiet import quietly
+from loocore.models import Model, check_model
 from loocore.studies import storage
 from loocore.studies.checkpoint import Checkpoint, open_checkpoint
 from loocore.studies.experiment import Experiment, Piece
 from loocore.studies.streams import STREAM_ROWS, as_seed
 from loocore.studies.study import Study
-from loocore.types import Floats, Seed
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
@@ -53,32 +53,65 @@ def simulate(
     checkpoint: str | os.PathLike[str] | None = None,
     n_threads: int | None = None,
 ) -> Study:
-    """Measure the distribution of a fit's true risk minus its leave-one-out estimate.
+    """Measure the distribution of H, a fit's true risk minus its leave-one-out estimate, in repeated samples.
 
     Parameters
     ----------
-    law
+    model : Model
+        Such as `OLS()` or `KernelDensity(0.3)`. Wrap any other estimator in `Refit`.
+    law : Law or callable
         One of `loocore.laws`, or a function `sampler(n, rng)` that returns `x` or `(X, y)`.
-    sizes, replications
-        Each size gets this many independent samples.
-    loss
-        As for `loo`.
-    risk
-        "exact", by a closed form or quadrature, needs a built-in law. "monte-carlo" uses 10 n fresh points.
-    rng
-        A seed or generator. With None, a study takes its checkpoint's seed, or else a fresh one.
-    executor
-        Any `concurrent.futures.Executor`, such as a Dask client's. It never changes the result.
-    checkpoint
+    sizes : int or iterable of int
+        The sample sizes, all different and at least 2.
+    replications : int
+        The number of independent samples of each size.
+    loss : str or callable, optional
+        For regression and the mean: "squared" (the default), "absolute", or a function
+        `f(y, prediction)` that takes whole arrays and returns each row's loss. For densities: "ise"
+        (integrated squared error up to a constant; the default), "log" or "density".
+    risk : {"exact", "monte-carlo"}, default "exact"
+        How the true risk is found. "exact", by a closed form or quadrature, needs a built-in model and
+        law. "monte-carlo" averages the loss over 10 n fresh points.
+    rng : int or numpy.random.Generator, optional
+        A seed or generator. By default a study takes its checkpoint's seed, or else a fresh one.
+    executor : concurrent.futures.Executor, optional
+        Runs batches of replications: a process pool, say, or a Dask client's. It never changes the result.
+    checkpoint : str or path, optional
         A file that receives results as they come. The same call resumes from it. It ends as a saved study.
-    n_threads
+    n_threads : int, optional
         By default, the CPUs that the process may use, or 1 for each task of an executor.
+
+    Returns
+    -------
+    Study
+        Every replication's estimate and true risk, with summaries of H.
+
+    Raises
+    ------
+    ValueError
+        If the exact risk is not available, or the checkpoint is damaged, in use or has other settings.
+    OSError
+        If the checkpoint cannot be written.
+    MemoryError
+        Before it starts, if the study cannot fit in memory.
+
+    Notes
+    -----
+    Each replication costs a `loo` and a true risk. With a built-in model and law and a named loss, the
+    loop is compiled. Otherwise it runs in Python, and a process pool as `executor` helps.
+
+    Examples
+    --------
+    >>> from loocore import OLS, laws, simulate
+    >>> study = simulate(OLS(), laws.GaussianLinear(slope=5), sizes=[100, 400], replications=500, rng=0)
+    >>> study.sd.round(2)
+    array([0.15, 0.07])
     """
     check_model(model)
     sizes, replications = _check_sizes(sizes), check_count(replications, "replications", 1)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
-    threads = 1 if executor is not None and n_threads is None else native.thread_count(n_threads)
+    threads = 1 if executor is not None and n_threads is None else thread_count(n_threads)
     with ExitStack() as stack:
         journal = None if checkpoint is None else stack.enter_context(open_checkpoint(Path(checkpoint)))
         seed = int(journal.settings["seed"]) if rng is None and journal and journal.settings else as_seed(rng)

@@ -8,10 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loocore import laws
+from loocore.core.types import Floats
+from loocore.linear.mean import Mean
+from loocore.linear.ridge import OLS, Ridge
+from loocore.linear.stabilized import StabilizedOLS
+from loocore.smoothing.models import KernelDensity, KernelRegression
 from loocore.studies import files
 from loocore.studies.experiment import RISKS, Experiment
-from loocore.studies.forms import FORMS
-from loocore.types import Floats
+from loocore.wrappers.truncated import Truncated
 
 FORMAT = "loocore study"
 VERSION = 1
@@ -20,7 +24,8 @@ Settings = dict[str, Any]
 
 _SHOWN = 4  # entries of a list in a title
 _LAWS = (laws.Normal, laws.Uniform, laws.SineOfUniform, laws.GaussianLinear, laws.NoisySine)
-_BUILT_IN = {kind.__name__: kind for kind in (*FORMS, *_LAWS)}
+_MODELS = (Mean, OLS, Ridge, StabilizedOLS, KernelDensity, KernelRegression, Truncated)
+_BUILT_IN = {kind.__name__: kind for kind in (*_MODELS, *_LAWS)}
 
 
 class Stored(NamedTuple):
@@ -55,7 +60,7 @@ def label(description: Any, *, brief: bool = False) -> str:
     if brief and isinstance(description, float):
         return f"{description:.4g}"
     if brief and isinstance(description, list):
-        rest = f", ... ({len(description)} in all)" * (len(description) > _SHOWN)
+        rest = f", ... ({len(description)} in all)" if len(description) > _SHOWN else ""
         return f"[{', '.join(label(item, brief=True) for item in description[:_SHOWN])}{rest}]"
     if not isinstance(description, dict):
         return str(description)

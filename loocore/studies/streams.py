@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loocore import laws, native
-from loocore.lazy import cached_property
-from loocore.types import Floats, Seed
+from loocore import laws
+from loocore.core.lazy import cached_property
+from loocore.core.types import Floats, Seed
+from loocore.native.studies.sampling import Family, draw_sample
 
-STREAM_ROWS = 1 << 18  # as in pyx/studies/sampling.pxi: seeding a stream costs 1% of using this much of it
+STREAM_ROWS = 1 << 18  # as in pyx/studies/sampling.pxd: seeding a stream costs 1% of using this much of it
 MAX_BLOCK = 1024
 TEST_SETS = 10  # a Monte Carlo risk averages this many fresh samples of size n
 _ROUNDING = 1e-13  # a sampler's matrix products may not repeat to the bit
 
-NORMAL, UNIFORM, SINE_OF_UNIFORM, GAUSSIAN_LINEAR, NOISY_SINE = range(5)  # as in pyx/studies/sampling.pxi
 
 Pair = tuple[Floats, Floats | None]
 
@@ -26,7 +26,7 @@ Pair = tuple[Floats, Floats | None]
 class Recipe(NamedTuple):
     """A built-in law as the kernels draw it. For regression, `location` and `scale` are the noise's."""
 
-    kind: int
+    kind: Family
     location: float = 0.0
     scale: float = 1.0
     frequency: float = 0.0
@@ -38,13 +38,13 @@ class Recipe(NamedTuple):
 
 
 _RECIPES: dict[type, Callable[[Any], Recipe]] = {
-    laws.Normal: lambda law: Recipe(NORMAL, law.mean, law.sd),
-    laws.Uniform: lambda law: Recipe(UNIFORM, law.low, law.high - law.low),
-    laws.SineOfUniform: lambda law: Recipe(SINE_OF_UNIFORM, frequency=law.frequency),
+    laws.Normal: lambda law: Recipe(Family.NORMAL, law.mean, law.sd),
+    laws.Uniform: lambda law: Recipe(Family.UNIFORM, law.low, law.high - law.low),
+    laws.SineOfUniform: lambda law: Recipe(Family.SINE_OF_UNIFORM, frequency=law.frequency),
     laws.GaussianLinear: lambda law: Recipe(
-        GAUSSIAN_LINEAR, law.intercept, law.noise, slope=np.array(law.slope, ndmin=1)
+        Family.GAUSSIAN_LINEAR, law.intercept, law.noise, slope=np.array(law.slope, ndmin=1)
     ),
-    laws.NoisySine: lambda law: Recipe(NOISY_SINE, 0.0, law.noise, law.frequency),
+    laws.NoisySine: lambda law: Recipe(Family.NOISY_SINE, 0.0, law.noise, law.frequency),
 }
 
 
@@ -110,16 +110,18 @@ class Streams:
 
     def _skip(self, stream: np.random.BitGenerator, replications: int) -> None:
         if replications and self.recipe is not None:
-            coordinates = self.recipe.columns + (self.recipe.kind >= GAUSSIAN_LINEAR)
+            coordinates = self.recipe.columns
+            if self.recipe.kind >= Family.GAUSSIAN_LINEAR:  # a regression law also draws the noise
+                coordinates += 1
             words = coordinates * (self.n + self.n % 2)
             stream.random_raw(replications * self._draws * words, output=False)
 
     def _draw(self, streams: list[np.random.BitGenerator], threads: int) -> Pair:
         if self.recipe is None:
-            drawn = self.law._draw(self.n, np.random.Generator(streams[0]))
+            drawn = self.law.sample(self.n, np.random.Generator(streams[0]))
             return drawn if isinstance(drawn, tuple) else (drawn, None)
-        columns = native.kernels.draw_sample(self.recipe, self.n, streams, threads)
-        if self.recipe.kind < GAUSSIAN_LINEAR:
+        columns = draw_sample(self.recipe, self.n, streams, threads)
+        if self.recipe.kind < Family.GAUSSIAN_LINEAR:
             return columns[:, 0], None
         is_vector = isinstance(getattr(self.law, "slope", None), tuple)
         return columns[:, :-1] if is_vector else columns[:, 0], columns[:, -1]

@@ -5,7 +5,11 @@ import pytest
 
 from loocore import laws
 from loocore.bounds import NoBoundError, bandwidth_sequence, bound, sample_size
-from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Ridge, StabilizedOLS, Truncated
+from loocore.linear.mean import Mean
+from loocore.linear.ridge import OLS, Ridge
+from loocore.linear.stabilized import StabilizedOLS
+from loocore.smoothing.models import KernelDensity, KernelRegression
+from loocore.wrappers.truncated import Truncated
 
 NORMAL, LINE, SINE = laws.Normal(), laws.GaussianLinear(5), laws.NoisySine()
 CASES = {

@@ -53,7 +53,7 @@ def check(sides, y, weights=None, loss="squared", rel=1e-7):
     ],
 )
 def test_worked_values(make, expected):
-    (estimate,) = make()._error_bar.estimates
+    (estimate,) = make().error_bar.estimates
     assert (*estimate[:3], *estimate.interval(0.95)) == pytest.approx(expected, rel=1e-6)
 
 
@@ -78,7 +78,8 @@ def test_regression(rng, model, weighted, loss):
     check([(model, X)], y, rng.uniform(1, 9, len(y)) if weighted else None, loss)
 
 
-def test_linear_fits_over_several_tiles(rng, instruction_set):
+@pytest.mark.vectorised
+def test_linear_fits_over_several_tiles(rng):
     X, y = sample(rng, 301, 9)
     check([(OLS(), X)], y, rng.uniform(1, 9, 301))
     check([(OLS(), X[:, :2]), (Ridge(5.0), np.asfortranarray(X))], y)
@@ -206,7 +207,7 @@ def test_cross_terms_out_of_reach_are_left_out(rng, n, other):
     a, b = loo(KernelRegression(1.0), X[:, :half], y), loo(other, X[:, half:], y)
 
     def shared(outcome, losses):
-        return outcome._error_bar.estimates[0].error ** 2 - losses.var(ddof=1) / n
+        return outcome.error_bar.estimates[0].error ** 2 - losses.var(ddof=1) / n
 
     separate = shared(a, a.losses) + shared(b, b.losses)
     assert shared(compare(a, b), a.losses - b.losses) == pytest.approx(separate)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from joblib.externals import loky
 
 import loocore
-from loocore import OLS, KernelDensity, KernelRegression, Mean, laws, load_study, native, simulate
+from loocore import OLS, KernelDensity, KernelRegression, Mean, laws, load_study, simulate
 from loocore.studies import checkpoint, experiment
 
 DRAWS = 11  # of each replication: a training sample and ten test sets
@@ -141,6 +142,12 @@ def quiet_line(noise=1e-9, nudge=0.0):
     return sampler
 
 
+@pytest.fixture(scope="module")
+def baseline_process():
+    with loky.ProcessPoolExecutor(1, env={"LOOCORE_INSTRUCTION_SET": "baseline"}) as pool:
+        yield pool
+
+
 QUIET = laws.GaussianLinear(5, noise=1e-9)
 
 
@@ -156,12 +163,10 @@ QUIET = laws.GaussianLinear(5, noise=1e-9)
         (KernelDensity(1e-9), laws.Normal(5, 1e-9), "log"),
     ],
 )
-def test_a_checkpoint_resumes_under_another_instruction_set(model, law, loss, risk, path, monkeypatch):
+def test_a_checkpoint_resumes_under_another_instruction_set(model, law, loss, risk, path, baseline_process):
     first = simulate(model, law, [12, 300], 2, loss=loss, risk=risk, rng=0, checkpoint=path)
-    for name in native.INSTRUCTION_SETS:
-        monkeypatch.setattr(native, "kernels", native.load(name))
-        again = simulate(model, law, [12, 300], 2, loss=loss, risk=risk, checkpoint=path)
-        np.testing.assert_array_equal(again.errors, first.errors)
+    again = baseline_process.submit(simulate, model, law, [12, 300], 2, loss=loss, risk=risk, checkpoint=path)
+    np.testing.assert_array_equal(again.result().errors, first.errors)
 
 
 def test_rounding_is_told_from_a_changed_sampler_or_loss(path):

@@ -18,7 +18,9 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs modes, links, 
 
 PRELUDE = """
 import os, sys
-from loocore import Mean, laws, simulate
+from loocore import Mean
+from loocore import laws
+from loocore import simulate
 
 def pause(*_):
     print("paused", flush=True)

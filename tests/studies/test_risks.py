@@ -109,7 +109,7 @@ def test_an_exact_risk_is_the_integral(model, law, loss):
 @pytest.mark.parametrize(("model", "law", "loss"), ONE_COLUMN + TWO_COLUMNS, ids=name)
 def test_exact_and_monte_carlo_risks_agree(model, law, loss):
     exact, sampled = (
-        simulate(model, law, 201, 16, loss=loss, risk=risk, rng=2) for risk in ("exact", "monte-carlo")
+        simulate(model, law, 501, 16, loss=loss, risk=risk, rng=2) for risk in ("exact", "monte-carlo")
     )
     np.testing.assert_array_equal(exact.estimates, sampled.estimates)
     noise = (sampled.risks - exact.risks)[0]
@@ -121,7 +121,8 @@ def test_exact_and_monte_carlo_risks_agree(model, law, loss):
     ("model", "law"),
     [(Mean(), SCALAR_LAWS[2]), (OLS(), PLANE), (Ridge(1.0), SINE), (KernelRegression(0.2, 0.01), SINE)],
 )
-def test_a_loss_function_gives_what_its_name_does(model, law, risk, instruction_set):
+@pytest.mark.vectorised
+def test_a_loss_function_gives_what_its_name_does(model, law, risk):
     named, given = (
         simulate(model, law, [9, 40], 3, loss=loss, risk=risk, rng=3)
         for loss in ("absolute", lambda y, p: abs(y - p))
@@ -131,7 +132,8 @@ def test_a_loss_function_gives_what_its_name_does(model, law, risk, instruction_
 
 
 @pytest.mark.parametrize("law", SCALAR_LAWS, ids=repr)
-def test_the_tabulated_density_risk_in_every_build(law, instruction_set):
+@pytest.mark.vectorised
+def test_the_tabulated_density_risk_in_every_build(law):
     study, model = simulate(KernelDensity(0.2), law, 37, 1, loss="density", rng=4), KernelDensity(0.2)
     expected = literal_risk(model, law, "density", (study.sample(37, 0),))
     assert study.risks[0, 0] == pytest.approx(expected, rel=1e-8)
@@ -157,7 +159,8 @@ def test_a_hopeless_quadrature_is_refused(model, law):
 
 @pytest.mark.parametrize("stabilizer", [1e-30, 1e-6, 0.01])
 @pytest.mark.parametrize("n", [5, 300, 30_000])
-def test_one_grid_for_both_fits_changes_nothing(n, stabilizer, instruction_set):
+@pytest.mark.vectorised
+def test_one_grid_for_both_fits_changes_nothing(n, stabilizer):
     for risk in ("exact", "monte-carlo"):
         named, given = (
             simulate(KernelRegression(0.1, stabilizer), SINE, n, 2, loss=loss, risk=risk, rng=6)

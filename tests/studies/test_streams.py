@@ -28,7 +28,8 @@ def uniforms(count):
 
 
 @pytest.mark.parametrize("n", [2, 9, 24, 511])
-def test_values_are_the_textbook_functions_of_numpys_words(n, instruction_set):
+@pytest.mark.vectorised
+def test_values_are_the_textbook_functions_of_numpys_words(n):
     u = uniforms(n)
     radius, angle = np.sqrt(-2 * np.log(u[: len(u) // 2])), 2 * np.pi * u[len(u) // 2 :]
     normals = np.append(radius * np.cos(angle), radius * np.sin(angle))
@@ -41,7 +42,8 @@ def test_values_are_the_textbook_functions_of_numpys_words(n, instruction_set):
 
 
 @pytest.mark.parametrize("law", LAWS, ids=repr)
-def test_the_kernels_draw_the_same_law_as_numpy(law, instruction_set):
+@pytest.mark.vectorised
+def test_the_kernels_draw_the_same_law_as_numpy(law):
     ours, theirs = draw(law, 20_001)[0], law.sample(20_001, 0)
     theirs = np.column_stack(theirs if isinstance(theirs, tuple) else [theirs])
     for direction in [*np.eye(ours.shape[1]), np.ones(ours.shape[1])]:

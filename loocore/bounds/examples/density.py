@@ -13,19 +13,18 @@ from loocore.bounds.result import OURS, Bound, stretch
 from loocore.bounds.stability import Stability
 from loocore.bounds.tails import SubGamma
 from loocore.bounds.theorems import stability_bound
+from loocore.core.lazy import scipy
+from loocore.core.types import Floats
 from loocore.laws import Law, Normal, SineOfUniform, Uniform
-from loocore.lazy import scipy
-from loocore.models import KernelDensity
-from loocore.types import Floats
+from loocore.models import Form
 
 ROOT_2PI = math.sqrt(2 * math.pi)
 STEEPEST = math.exp(-0.5)  # the largest slope of exp(-u^2 / 2)
 FACTORS = {"ise": 2, "density": 1}  # the other term of "ise" is the same in the risk and in its estimate
 
 
-def bounds(
-    model: KernelDensity, population: Population, n: int, loss: str, level: float = math.inf
-) -> list[Bound]:
+def bounds(model: Form, population: Population, n: int, loss: str) -> list[Bound]:
+    level = model.level
     population.require(responses=0)
     h = population.bandwidths(model.bandwidth)
     found = _u_statistic_bounds(h, population.law if level == math.inf else None, n)

@@ -12,16 +12,15 @@ from loocore.bounds.result import Bound
 from loocore.bounds.search import minimise
 from loocore.bounds.stability import Stability
 from loocore.bounds.theorems import stability_bound
+from loocore.core.types import Floats
 from loocore.laws import GaussianLinear, NoisySine
-from loocore.models import KernelRegression
-from loocore.types import Floats
+from loocore.models import Form
 
 BOUNDED = ("X is standard normal; Y is a function of X between -1 and 1, plus independent Gaussian noise",)
 
 
-def bounds(
-    model: KernelRegression, population: Population, n: int, loss: str, level: float = math.inf
-) -> list[Bound]:
+def bounds(model: Form, population: Population, n: int, loss: str) -> list[Bound]:
+    level = model.level
     population.require(responses=1)
     law, h, delta = population.law, population.bandwidths(model.bandwidth).min(), model.stabilizer
     if not delta:

@@ -14,8 +14,8 @@ import numpy as np
 from loocore.bounds.restricted import Restricted
 from loocore.bounds.search import minimise, pick
 from loocore.bounds.tails import Tail
-from loocore.lazy import scipy
-from loocore.types import Floats
+from loocore.core.lazy import scipy
+from loocore.core.types import Floats
 
 MOVES = np.array(list(product((0, -1, 1), repeat=4))).T
 LARGEST_EXACT = 10**5  # with more degrees of freedom, SciPy's series stop early and understate far tails

@@ -12,16 +12,12 @@ from loocore.bounds.examples.likely_set import BestSet
 from loocore.bounds.population import Population
 from loocore.bounds.result import Bound, stretch
 from loocore.laws import GaussianLinear
-from loocore.models import OLS, Ridge
+from loocore.models import Form
 
 LINEAR = ("the response is linear in Gaussian covariates, plus independent Gaussian noise",)
 
 
-def ols_bounds(model: OLS, population: Population, n: int, loss: str) -> list[Bound]:
-    return _bounds(bool(model.intercept), 0.0, population, n, loss)
-
-
-def ridge_bounds(model: Ridge, population: Population, n: int, loss: str) -> list[Bound]:
+def bounds(model: Form, population: Population, n: int, loss: str) -> list[Bound]:
     if model.alpha is None or isinstance(model.alpha, tuple):
         raise NoBoundError("it needs one fixed alpha, chosen without the data")
     return _bounds(bool(model.intercept), model.alpha, population, n, loss)
@@ -34,7 +30,8 @@ def _bounds(intercept: bool, alpha: float, population: Population, n: int, loss:
     if law.intercept and not intercept:
         raise NoBoundError("the law has an intercept, so it needs intercept=True")
     fit = Fit(population.columns, intercept, loss == "squared")
-    require_n(n, fit.columns + intercept + (9 if alpha else 2 + 2 * power))
+    spare_rows = 9 if alpha else 2 + 2 * power
+    require_n(n, fit.columns + fit.constant_columns + spare_rows)
     rho = fit.remainder(n)
     if alpha:
         signal = float(np.linalg.norm(law.slope)) / law.noise
@@ -59,9 +56,13 @@ class Fit:
     intercept: bool
     squared: bool
 
+    @property
+    def constant_columns(self) -> int:
+        return 1 if self.intercept else 0
+
     def variance_moments(self, r: int) -> tuple[Fraction, Fraction]:
         """E V and, for the squared loss, E V^2. Fractions let their differences keep every digit."""
-        m, k, floor = self.columns, self._freedom(r), Fraction(self.intercept, r)
+        m, k, floor = self.columns, self._freedom(r), Fraction(self.constant_columns, r)
         # V = floor + (1 + floor) chi2(m) / chi2(k)
         first = (1 + floor) * Fraction(m, k - 2)
         second = (1 + floor) ** 2 * Fraction(m * (m + 2), (k - 2) * (k - 4)) if self.squared else 0
@@ -85,11 +86,13 @@ class Fit:
         # E|S^-1 u|^4 for the Gram matrix S and a unit vector u
         inverse = (k + m - 2) * (k + m - 4) / math.prod(k - j for j in (1, 2, 3, 4, 6, 8))
         pull = alpha * signal + math.sqrt(alpha) / 2 * (m * (m + 2)) ** 0.25
-        gap = (3 * inverse) ** 0.25 * math.sqrt(1 + self.intercept / r) * pull  # of the predictions, in L^4
+        gap = (
+            (3 * inverse) ** 0.25 * math.sqrt(1 + self.constant_columns / r) * pull
+        )  # of the predictions, in L^4
         if not self.squared:
             return gap
         first, second = self.variance_moments(r)
         return gap * (gap + 2 * (3 * (1 + 2 * first + second)) ** 0.25)
 
     def _freedom(self, r: int) -> int:
-        return r - self.columns + 1 - self.intercept
+        return r - self.columns + 1 - self.constant_columns

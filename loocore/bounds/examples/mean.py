@@ -12,10 +12,11 @@ from loocore.bounds.result import Bound
 from loocore.bounds.stability import Stability
 from loocore.bounds.theorems import stability_bound
 from loocore.laws import Law, Normal, SineOfUniform, Uniform
-from loocore.models import Mean
+from loocore.models import Form
 
 
-def bounds(model: Mean, population: Population, n: int, loss: str, level: float = math.inf) -> list[Bound]:
+def bounds(model: Form, population: Population, n: int, loss: str) -> list[Bound]:
+    level = model.level
     population.require(responses=0, columns=1)
     require_n(n, 3)
     found = [stability_bound(stability(population, loss, level), n), _class_bound(population, n, loss, level)]

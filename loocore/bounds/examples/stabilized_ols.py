@@ -9,10 +9,10 @@ from loocore.bounds.result import Bound
 from loocore.bounds.stability import Stability
 from loocore.bounds.theorems import stability_bound
 from loocore.laws import GaussianLinear, NoisySine
-from loocore.models import StabilizedOLS
+from loocore.models import Form
 
 
-def bounds(model: StabilizedOLS, population: Population, n: int, loss: str) -> list[Bound]:
+def bounds(model: Form, population: Population, n: int, loss: str) -> list[Bound]:
     population.require(responses=1, columns=1)
     if not model.stabilizer:
         raise NoBoundError("it needs a positive stabilizer")
@@ -27,7 +27,7 @@ def bounds(model: StabilizedOLS, population: Population, n: int, loss: str) -> l
     return found
 
 
-def stability(model: StabilizedOLS, population: Population) -> Stability:
+def stability(model: Form, population: Population) -> Stability:
     """The origin is the law's mean, and the |z| in delta1 need only be |x|."""
     clip, delta = model.clip, model.stabilizer
     gain = clip / delta if delta <= 2 * clip**2 else 1 / (2 * math.sqrt(delta - clip**2))
@@ -44,12 +44,12 @@ def stability(model: StabilizedOLS, population: Population) -> Stability:
     )
 
 
-def beta(model: StabilizedOLS, population: Population, n: int) -> float:
+def beta(model: Form, population: Population, n: int) -> float:
     """For a standard normal X, whose sample variance keeps the slope's denominator away from 0."""
     return _step(model, population, n, max(model.stabilizer, math.sqrt((n - 4) * (n - 6)) / n))
 
 
-def _step(model: StabilizedOLS, population: Population, n: int, denominator: float) -> float:
+def _step(model: Form, population: Population, n: int, denominator: float) -> float:
     """A bound on the change of a prediction when the n-th row is added: in L^1, and in L^2 for a normal X."""
     (sd_x, sd_y), slope = population.variance**0.5, _largest_slope(model)
     fourth_moment = 3 if _has_normal_x(population) else population.first_fourth_moment
@@ -58,7 +58,7 @@ def _step(model: StabilizedOLS, population: Population, n: int, denominator: flo
     return ((sd_y + slope * sd_x) * math.sqrt(n / (n - 1)) + sd_x * math.sqrt(1 + 1 / n) * of_slope) / n
 
 
-def _largest_slope(model: StabilizedOLS) -> float:
+def _largest_slope(model: Form) -> float:
     return model.clip / (2 * math.sqrt(model.stabilizer))
 
 

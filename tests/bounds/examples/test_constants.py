@@ -9,7 +9,7 @@ from loocore import laws
 from loocore.bounds.examples import density, kernel_regression, likely_set, linear, mean, stabilized_ols
 from loocore.bounds.population import Population
 from loocore.bounds.restricted import Restricted
-from loocore.models import StabilizedOLS
+from loocore.linear.stabilized import StabilizedOLS
 
 H, DELTA, N = 200**-0.5, 0.01, 490
 U = np.arange(0.5, 1500) / 1500

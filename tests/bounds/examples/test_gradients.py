@@ -8,7 +8,11 @@ from loocore import laws
 from loocore.bounds import truncation
 from loocore.bounds.examples import density, kernel_regression, likely_set, mean, stabilized_ols
 from loocore.bounds.population import Population
-from loocore.models import OLS, KernelDensity, KernelRegression, Mean, StabilizedOLS, Truncated
+from loocore.linear.mean import Mean
+from loocore.linear.ridge import OLS
+from loocore.linear.stabilized import StabilizedOLS
+from loocore.smoothing.models import KernelDensity, KernelRegression
+from loocore.wrappers.truncated import Truncated
 
 NORMAL, LINE, SINE = laws.Normal(), laws.GaussianLinear(1), laws.NoisySine(2, 0.5)
 R = 4

@@ -8,7 +8,11 @@ from loocore import laws, loo
 from loocore.bounds import Bound, bandwidth_sequence, bound
 from loocore.bounds.examples import kernel_regression, likely_set, linear, stabilized_ols
 from loocore.bounds.population import Population
-from loocore.models import OLS, KernelDensity, KernelRegression, Mean, Ridge, StabilizedOLS, Truncated
+from loocore.linear.mean import Mean
+from loocore.linear.ridge import OLS, Ridge
+from loocore.linear.stabilized import StabilizedOLS
+from loocore.smoothing.models import KernelDensity, KernelRegression
+from loocore.wrappers.truncated import Truncated
 
 LEVELS = np.array([0.5, 0.8, 0.95])
 LINE, SINE = laws.GaussianLinear(2, 1, 0.5), laws.NoisySine(2, 0.5)

@@ -1,0 +1,1 @@
+"""What every family and verb shares: data, folds, algebra, threads and progress."""

@@ -1,0 +1,203 @@
+"""What a built-in model's `fit` returns."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loocore.core.inputs import Data, as_matrix, column_names
+from loocore.core.threads import thread_count
+from loocore.core.types import Floats
+from loocore.losses import HeldOut
+
+
+class Fitted:
+    """A built-in model fitted to data. It keeps no reference to the caller's arrays.
+
+    The fit of your own model needs only `predict`, and no base class.
+
+    Attributes
+    ----------
+    n_columns : int
+        The number of columns of X.
+    columns : list or None
+        Their names, if it was fitted on a data frame.
+
+    Examples
+    --------
+    >>> from loocore import OLS
+    >>> OLS().fit([0, 1, 2], [1, 3, 5]).n_columns
+    1
+    """
+
+    n_columns: int
+    columns: list[Any] | None = None  # their names, if it was fitted on a data frame
+
+    def predict(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        """The fitted value, or the density, at each row of X.
+
+        Parameters
+        ----------
+        X : array_like of shape (k, p) or (k,)
+            The points, with the columns that the model was fitted on.
+        n_threads : int, optional
+            By default, the CPUs that the process may use. It never changes the result.
+
+        Returns
+        -------
+        ndarray of shape (k,) or (k, m)
+
+        Raises
+        ------
+        ValueError
+            If X holds NaN or infinity, or its columns differ in number, names or order from those of the fit.
+
+        Examples
+        --------
+        >>> from loocore import OLS
+        >>> OLS().fit([0, 1, 2], [1, 3, 5]).predict([3, 4]).round(2)
+        array([7., 9.])
+        """
+        return self._at(self.values_at, X, n_threads)
+
+    def values_at(self, X: Floats, threads: int) -> Floats:
+        """Family hook: `predict` on a float64 matrix. NaN or infinity in it raises FloatingPointError.
+
+        Parameters
+        ----------
+        X : ndarray of shape (k, p)
+        threads : int
+
+        Returns
+        -------
+        ndarray of shape (k,) or (k, m)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from loocore import OLS
+        >>> OLS().fit([0, 1, 2], [1, 3, 5]).values_at(np.array([[3.0]]), 1).round(2)
+        array([7.])
+        """
+        raise NotImplementedError
+
+    def test_on(self, data: Data, threads: int) -> HeldOut:
+        """Family hook: the values at some rows that a loss needs to score them.
+
+        Parameters
+        ----------
+        data : Data
+        threads : int
+
+        Returns
+        -------
+        HeldOut
+
+        Examples
+        --------
+        >>> from loocore import OLS
+        >>> OLS().fit([0, 1, 2], [1, 3, 5]).test_on(OLS().read([3, 4], [8, 8], None), 1).residuals.round(2)
+        array([ 1., -1.])
+        """
+        return HeldOut.of(self.values_at(data.X, threads), data)
+
+    def _at(self, evaluate: Callable[[Floats, int], Floats], X: ArrayLike, n_threads: int | None) -> Floats:
+        points = as_matrix(np.atleast_1d(X) if np.isscalar(X) else X, "X")
+        if points.shape[1] != self.n_columns:
+            raise ValueError(f"X has {points.shape[1]} columns but the model was fitted on {self.n_columns}")
+        columns = column_names(X)
+        if columns is not None and self.columns not in (None, list(columns)):
+            raise ValueError(f"X has the columns {list(columns)} but the model was fitted on {self.columns}")
+        try:
+            return evaluate(points, thread_count(n_threads))
+        except FloatingPointError:
+            raise Data(points, columns=columns).diagnosis() from None
+
+
+class FittedDensity(Fitted):
+    """A density estimate fitted to data. `predict` gives the density, and `log_density` its logarithm.
+
+    Attributes
+    ----------
+    n_columns : int
+        The number of columns of X.
+    columns : list or None
+        Their names, if it was fitted on a data frame.
+
+    Examples
+    --------
+    >>> from loocore import KernelDensity
+    >>> KernelDensity(1).fit([0, 1, 2]).predict([1, 3]).round(3)
+    array([0.294, 0.1  ])
+    """
+
+    def log_density(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        """The log of `predict`, right even where the density underflows.
+
+        Parameters
+        ----------
+        X : array_like of shape (k, p) or (k,)
+            The points, with the columns that the model was fitted on.
+        n_threads : int, optional
+            By default, the CPUs that the process may use. It never changes the result.
+
+        Returns
+        -------
+        ndarray of shape (k,)
+
+        Examples
+        --------
+        >>> from loocore import KernelDensity
+        >>> KernelDensity(1).fit([0, 1, 2]).log_density([1, 50]).round(1).tolist()
+        [-1.2, -1154.0]
+        """
+        return self._at(self.log_values_at, X, n_threads)
+
+    def log_values_at(self, X: Floats, threads: int) -> Floats:
+        """Family hook: `log_density` on a float64 matrix. NaN or infinity in it raises FloatingPointError.
+
+        Parameters
+        ----------
+        X : ndarray of shape (k, p)
+        threads : int
+
+        Returns
+        -------
+        ndarray of shape (k,)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from loocore import KernelDensity
+        >>> KernelDensity(1).fit([0, 1, 2]).log_values_at(np.array([[1.0]]), 1).round(2)
+        array([-1.22])
+        """
+        raise NotImplementedError
+
+    def squared_integral(self, threads: int) -> float:
+        """Family hook: the integral of the squared density, which the "ise" loss adds.
+
+        Parameters
+        ----------
+        threads : int
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from loocore import KernelDensity
+        >>> print(f"{KernelDensity(1).fit([0, 1, 2]).squared_integral(1):.3f}")
+        0.215
+        """
+        raise ValueError('this density does not know the integral of its square; use loss="log"')
+
+    def values_at(self, X: Floats, threads: int) -> Floats:
+        values = self.log_values_at(X, threads)
+        with np.errstate(all="ignore", over="raise"):
+            return np.exp(values, out=values)
+
+    def test_on(self, data: Data, threads: int) -> HeldOut:
+        return HeldOut(log_density=self.log_values_at(data.X, threads))

@@ -1,0 +1,63 @@
+"""The sample mean, which is least squares on no columns."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loocore.core.arrays import raise_unless_finite
+from loocore.core.folds import Folds
+from loocore.core.inputs import Data
+from loocore.core.types import Floats
+from loocore.intervals.terms import Effect
+from loocore.linear import routes
+from loocore.linear.effects import Hat
+from loocore.linear.ridge import fit_ridge
+from loocore.losses import RESPONSE_LOSSES, HeldOut, Loss
+from loocore.models import Fitted, Form, Model
+
+
+class MeanFit(Fitted):
+    """Predicts `mean` at every row."""
+
+    def __init__(self, mean: float | Floats) -> None:
+        self.mean, self.n_columns = mean, np.size(mean)
+
+    def values_at(self, X: Floats, threads: int) -> Floats:
+        raise_unless_finite(X)
+        return np.full((len(X), *np.shape(self.mean)), self.mean)
+
+
+@dataclass(frozen=True)
+class Mean(Model):
+    """The sample mean of X, scored against X. Each column is a response, and it takes no y.
+
+    Examples
+    --------
+    >>> from loocore import Mean, loo
+    >>> loo(Mean(), [1, 2, 6]).predictions.round(2)
+    array([4. , 3.5, 1.5])
+    >>> print(f"{Mean().fit([1, 2, 6]).mean:.1f}")
+    3.0
+    """
+
+    takes_y: ClassVar[bool] = False
+    losses: ClassVar[dict[str, Loss]] = RESPONSE_LOSSES
+
+    def form(self) -> Form:
+        return Form("mean")
+
+    def read(self, X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_rows: int = 2) -> Data:
+        data = Model.read(self, X, y, weights, min_rows)
+        data.y = data.X[:, 0] if data.X.shape[1] == 1 else data.X
+        return data
+
+    def fit_data(self, data: Data, threads: int) -> MeanFit:
+        return MeanFit(fit_ridge(replace(data, X=data.X[:, :0]), True, 0.0, threads).intercept)
+
+    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+        return routes.hold_out(data.X[:, :0], data.y, data.weights, True, 0.0, folds, threads)
+
+    def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        return [Effect(Hat(replace(data, X=data.X[:, :0]), True, 0.0, threads), held.residuals)]

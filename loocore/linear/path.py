@@ -1,0 +1,124 @@
+"""The cross-validated risk of ridge regression as a function of its penalty."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loocore.core.arrays import norms
+from loocore.core.blas import algebra
+from loocore.core.folds import Folds
+from loocore.core.lazy import cached_property
+from loocore.core.types import Floats
+from loocore.linear.deletions import MAX_KEPT_FITS
+from loocore.linear.design import Design
+from loocore.linear.routes import Validation
+from loocore.linear.spectrum import Spectrum
+from loocore.losses import PLAIN, FunctionLoss, Loss
+from loocore.native.common.scores import mean_score
+from loocore.native.linear.downdate import linear_predict
+from loocore.native.linear.path import path_losses
+
+_BATCH = 64  # penalties a pass
+_MANY_TERMS = 32  # from here on, mapping the rows anew in each pass costs more than keeping them
+_FLAT = 1e6  # this far beyond the squared singular values, a penalty hardly changes the fit
+
+
+class RidgePath:
+    """Factors the data once. Like the kernels, it raises FloatingPointError on NaN or infinity."""
+
+    @algebra
+    def __init__(self, design: Design, folds: Folds | None, loss: Loss, threads: int) -> None:
+        self._design, self._loss, self._threads = design, loss, threads
+        self._validation = Validation(design, folds, threads)
+        self._weight = len(design.X) if design.weights is None else design.weights.sum()
+        few_folds = folds is not None and folds.count <= MAX_KEPT_FITS
+        self._refits_all = self._validation.deletes_every_group or few_folds
+        self._spectrum = (
+            self._validation.every_deletion.whole if self._refits_all else self._validation.spectrum
+        )
+
+    def risks(self, alphas: ArrayLike) -> Floats:
+        """The risk at each penalty, with a column for each response."""
+        penalties = np.asarray(alphas, dtype=float).ravel()
+        risks = np.empty((len(penalties), self._design.responses.shape[1]))
+        for start in range(0, len(penalties), _BATCH):
+            risks[start : start + _BATCH] = self._batch(penalties[start : start + _BATCH])
+        return risks
+
+    @cached_property
+    @algebra
+    def span(self) -> tuple[float, float]:
+        """The penalties below and above which the risk is flat."""
+        spectrum = self._spectrum
+        if len(spectrum.values) == 0:
+            return 1 / _FLAT, _FLAT
+        least = min(fit.values.min(initial=np.inf) for fit in [spectrum, *self._deleted_spectra()])
+        # The best penalty falls with the noise, which is what the fit leaves of y.
+        unexplained = 1 - (norms(spectrum.projected) * spectrum.spread.scale) ** 2
+        depth = 1 / _FLAT if self._design.is_wide else unexplained.min() / len(self._design.X) / 100
+        ends = least**2 * np.clip(depth, 1e-16, 1 / _FLAT), spectrum.values.max() ** 2 * _FLAT
+        return float(np.clip(ends[0], 1e-300, 1e290)), float(np.clip(ends[1], 1e-290, 1e300))
+
+    def _deleted_spectra(self) -> list[Spectrum]:
+        """Rows that dominate a column hide the scale that it has without them."""
+        validation = self._validation
+        if self._design.is_wide:
+            return []
+        if self._refits_all:
+            return [fit for _, (_, fit) in validation.every_deletion.refits(list(range(validation.count)))]
+        rows = Validation(self._design, None, self._threads)
+        suspects = self._sweep(np.zeros(1))[1]
+        if not suspects or len(core := rows.deletions(suspects).core) == 0:
+            return []
+        return [Spectrum(core, self._design, self._threads)]
+
+    def _batch(self, alphas: Floats) -> Floats:
+        if isinstance(self._loss, FunctionLoss) or not (self._refits_all or self._validation.folds is None):
+            return np.array([self._by_residuals(float(alpha)) for alpha in alphas])
+        return self._by_totals(alphas)
+
+    @algebra
+    def _by_totals(self, alphas: Floats) -> Floats:
+        validation, score = self._validation, self._loss.score
+        validation.require_no_underflow(alphas)
+        if self._refits_all:
+            return validation.every_deletion.losses(alphas, score) / self._weight
+        totals, suspects = self._sweep(alphas)
+        if suspects:
+            totals += validation.deletions(suspects).losses(alphas, score)
+        return totals / self._weight
+
+    def _sweep(self, alphas: Floats) -> tuple[Floats, list[int]]:
+        """Summed leave-one-out losses, except of the suspect rows, which are the same for all penalties."""
+        spectrum, (design, transform, projected) = self._spectrum, self._orthonormal
+        shrinks = np.ones((len(alphas) + 1, spectrum.rank))
+        shrinks[:-1, spectrum.first_slope :] = spectrum.shrinks(alphas)
+        coefficients = np.vstack([shrinks[:-1] * response for response in projected.T])
+        return path_losses(
+            design, coefficients, self._loss.score, self._threads, transform, shrinks, spectrum.spread
+        )
+
+    @cached_property
+    def _orthonormal(self) -> tuple[Design, Floats | None, Floats]:
+        """The rows, a map to orthonormal coordinates unless they are in those, and y's coordinates."""
+        design, (transform, projected) = self._design, self._spectrum.orthonormal()
+        if len(transform) < _MANY_TERMS:
+            return design, transform, projected
+        (n, p), origin = design.X.shape, np.zeros(len(transform))
+        mapped = np.empty((n, len(transform)), order="F")
+        terms = design._replace(y=None, shift=np.r_[design.shift[:p], origin])
+        linear_predict(terms, transform, mapped, None, self._threads)
+        return (
+            Design(mapped, design.y, design.weights, False, np.r_[origin, design.shift[p:]]),
+            None,
+            projected,
+        )
+
+    def _by_residuals(self, alpha: float) -> Floats:
+        held, design = self._validation.by_spectrum(alpha), self._design
+        values, score = held.residuals, self._loss.score
+        assert design.y is not None and held.predictions is not None and values is not None
+        if isinstance(self._loss, FunctionLoss):
+            values, score = self._loss.evaluate(design.y, held.predictions), PLAIN
+        columns = values.reshape(len(values), -1).T
+        means = [mean_score(column, design.weights, score, self._threads) for column in columns]
+        return np.broadcast_to(means, design.responses.shape[1])

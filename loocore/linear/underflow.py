@@ -1,0 +1,41 @@
+"""Refuse data so small that a factorisation would lose digits to underflow.
+
+The Gram route needs no such check: it trusts only sums of squares that are far from underflow.
+"""
+
+import numpy as np
+
+from loocore.core.arrays import raise_unless_finite
+from loocore.core.folds import Folds
+from loocore.linear.design import Design
+from loocore.native.linear.design import column_magnitudes
+
+_LEAST = 1e-300  # eight digits above underflow
+_LEAST_ENTRY = 1e-284  # above it, distinct entries of X differ by more than `_LEAST`
+
+
+class Magnitudes:
+    """Of a design's columns. Making one raises ValueError if a response is too small."""
+
+    def __init__(self, design: Design, threads: int) -> None:
+        least, greatest = column_magnitudes(design, threads)
+        raise_unless_finite(greatest)
+        p, weights = design.X.shape[1], design.weights
+        lightest = 1.0 if weights is None else np.sqrt(weights.min(where=weights > 0, initial=1))
+        response = greatest[p:].min(where=greatest[p:] > 0, initial=np.inf)
+        if response * lightest < _LEAST:
+            raise ValueError("y, or y times its weight, underflows float64: rescale y")
+        if response < _LEAST * greatest[:p].max(initial=0):
+            raise ValueError("the slope underflows float64: rescale X or y")
+        self._design, self._floor = design, _LEAST_ENTRY / lightest
+        self._faint_columns = np.flatnonzero(least[:p] < self._floor).tolist()  # they have a tiny entry
+
+    def require_visible_columns(self, holds_out: bool, folds: Folds | None = None) -> None:
+        """For fits with no penalty, which alone are changed if a tiny column passes for zeros."""
+        design = self._design
+        for column in self._faint_columns:
+            rows = np.flatnonzero(np.abs(design.X[:, column]) >= self._floor)
+            rows = rows[design.row_weights(rows) > 0]
+            visible_in = len(rows if folds is None else np.unique(folds.labels[rows]))
+            if visible_in < (2 if holds_out else 1):
+                raise ValueError(f"column {column} of X underflows float64 in a training set: rescale X")

@@ -1,0 +1,1 @@
+"""What pyx/gauss offers to Python."""

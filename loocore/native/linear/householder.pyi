@@ -1,0 +1,3 @@
+from loocore.core.types import Floats
+
+def triangular_factor(design: object, threads: int) -> Floats: ...

@@ -1,0 +1,1 @@
+"""What pyx/studies offers to Python. `recipe`, `form` and `scoring` are the tuples of those names."""

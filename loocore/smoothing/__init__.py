@@ -1,0 +1,1 @@
+"""Gaussian kernel density and regression: the models, their searches and their deletion effects."""

@@ -1,0 +1,261 @@
+"""Gaussian kernel density and kernel regression."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loocore.core.arrays import raise_unless_finite
+from loocore.core.curve import Curve, require_variation
+from loocore.core.folds import Folds
+from loocore.core.inputs import Data, check_number
+from loocore.core.progress import Progress
+from loocore.core.types import Floats
+from loocore.intervals.terms import Effect
+from loocore.losses import DENSITY_LOSSES, EXPONENTIAL, HeldOut, Loss
+from loocore.models import Fitted, FittedDensity, Form, Model, Search
+from loocore.native.gauss.entry import kernel_density, kernel_log_peak, kernel_regression
+from loocore.smoothing.bandwidth import tune_bandwidth
+from loocore.smoothing.effects import Density, LocalFit
+from loocore.smoothing.frame import principal_frame
+from loocore.smoothing.radius import data_radius
+
+MAX_LOCAL_LINEAR_COLUMNS = 100
+_BANDWIDTH_LIMIT = 1e290
+
+
+@dataclass(frozen=True)
+class KernelModel(Model):
+    bandwidth: float | Sequence[float] | None = None
+
+    tunable: ClassVar[str] = "bandwidth"
+
+    def __post_init__(self) -> None:
+        given = self.bandwidth
+        if isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0:
+            object.__setattr__(self, "bandwidth", tuple(map(_check_bandwidth, given)))  # type: ignore[arg-type]
+        elif given is not None:
+            object.__setattr__(self, "bandwidth", _check_bandwidth(given))
+
+    def tune(self, search: Search) -> list[Curve]:
+        if search.per_response:
+            raise ValueError("per_response is for Ridge; select a bandwidth for each response in turn")
+        if search.data.y is None and search.loss.factor > 0:
+            raise ValueError('the "density" score is not a loss to minimise; select by "ise" or "log"')
+        require_variation(search.data.X, "X", search.data.weights)
+        if search.grid is not None:
+            return super().tune(search)
+        return tune_bandwidth(lambda bandwidth: self.risk_at(bandwidth, search), search)
+
+
+@dataclass(frozen=True)
+class KernelDensity(KernelModel):
+    """A density estimate with the normalised Gaussian kernel. It takes no y.
+
+    Parameters
+    ----------
+    bandwidth : float or sequence of p floats, optional
+        The kernel's standard deviation in the data's units: one number, or one for each column.
+        Leave it as None for `select` to choose.
+
+    Notes
+    -----
+    A fit has `predict`, which gives the density, and `log_density`. Time is linear in n in up to three
+    columns, but for cases that docs/kernels.md lists, and up to quadratic in more.
+
+    Examples
+    --------
+    >>> from loocore import KernelDensity, laws, loo
+    >>> x = laws.Normal().sample(500, rng=0)
+    >>> print(f"{loo(KernelDensity(0.3), x, loss='log').risk:.3f}")
+    1.435
+    >>> KernelDensity(0.3).fit(x).predict([0, 1, 2]).round(2)
+    array([0.37, 0.25, 0.06])
+    """
+
+    losses: ClassVar[dict[str, Loss]] = DENSITY_LOSSES
+    takes_y: ClassVar[bool] = False
+
+    def fit_data(self, data: Data, threads: int) -> "KernelDensityFit":
+        return KernelDensityFit(_snapshot(data), _bandwidths(self, data.X.shape[1]))
+
+    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+        bandwidths = _bandwidths(self, data.X.shape[1])
+        log_density, integral, fingerprint = _density(
+            data, None, folds, bandwidths, loss.adds_integral, threads
+        )
+        return HeldOut(log_density=log_density, offset=integral, fingerprint=fingerprint)
+
+    def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        density = Density(data, _bandwidths(self, data.X.shape[1]), held.log_density, loss, threads)
+        return [Effect(density, held.log_density)]
+
+    def form(self) -> Form:
+        return Form("density", bandwidth=self.bandwidth)
+
+    def guaranteed_radius(self, data: Data, held: HeldOut, loss: Loss, alpha: float) -> float:
+        if loss.score != EXPONENTIAL or held.log_density is None:
+            return super().guaranteed_radius(data, held, loss, alpha)
+        log_peak = kernel_log_peak(_bandwidths(self, data.X.shape[1]))
+        sd = float(np.exp(held.log_density - log_peak).std(ddof=1))
+        return abs(loss.factor) * float(np.exp(log_peak) * data_radius(len(data.X), sd, 1.0, alpha))
+
+
+@dataclass(frozen=True)
+class KernelRegression(KernelModel):
+    """Nadaraya-Watson or local linear regression, with kernel k = exp(-u^2 / 2) at u bandwidths away.
+
+    Parameters
+    ----------
+    bandwidth : float or sequence of p floats, optional
+        The kernel's standard deviation in the data's units: one number, or one for each column.
+        Leave it as None for `select` to choose.
+    stabilizer : float, default 0
+        Shrinks predictions to 0 where rows are sparse. From r training rows, the prediction is
+        sum(k y) / (sum(k) + r * stabilizer).
+    degree : {0, 1}, default 0
+        0 fits a kernel-weighted mean. 1 fits a line, and takes no stabilizer and at most 100 columns.
+
+    Notes
+    -----
+    Time is linear in n in up to three columns, but for cases that docs/kernels.md lists, and
+    up to quadratic in more.
+
+    Examples
+    --------
+    >>> from loocore import KernelRegression, laws, loo
+    >>> x, y = laws.NoisySine(frequency=2, noise=0.3).sample(300, rng=0)
+    >>> print(f"{loo(KernelRegression(0.2), x, y).risk:.3f}")
+    0.091
+    >>> KernelRegression(0.2, degree=1).fit(x, y).predict([-1, 1]).round(2)
+    array([-0.77,  0.87])
+    """
+
+    stabilizer: float = 0.0
+    degree: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "stabilizer", check_number(self.stabilizer, "stabilizer", zero=True))
+        if np.ndim(self.degree) or self.degree not in (0, 1):
+            raise ValueError(f"degree must be 0 (local mean) or 1 (local linear), not {self.degree!r}")
+        object.__setattr__(self, "degree", int(self.degree))
+        if self.degree and self.stabilizer:
+            raise ValueError("degree=1 takes no stabilizer")
+
+    def fit_data(self, data: Data, threads: int) -> "KernelRegressionFit":
+        _bandwidths(self, data.X.shape[1])
+        return KernelRegressionFit(self, _snapshot(data))
+
+    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+        predictions, residuals, fingerprint = _smooth(self, data, None, folds, threads)
+        may_be_rotated = self.degree and data.X.shape[1] > 1
+        if may_be_rotated:
+            return HeldOut(predictions, residuals, used_blas=True)
+        return HeldOut(predictions, residuals, fingerprint=fingerprint)
+
+    def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
+        bandwidths = _bandwidths(self, data.X.shape[1])
+        return [Effect(LocalFit(data, bandwidths, self.stabilizer, self.degree, threads), held.residuals)]
+
+    def form(self) -> Form:
+        return Form("regression", stabilizer=self.stabilizer, bandwidth=self.bandwidth, degree=self.degree)
+
+
+class KernelDensityFit(FittedDensity):
+    def __init__(self, data: Data, bandwidths: Floats) -> None:
+        self.n_columns = data.X.shape[1]
+        self._data = data
+        self._bandwidths = bandwidths
+
+    def log_values_at(self, X: Floats, threads: int) -> Floats:
+        return _density(self._data, X, None, self._bandwidths, False, threads)[0]
+
+    def squared_integral(self, threads: int) -> float:
+        return _density(self._data, None, None, self._bandwidths, True, threads)[1]
+
+
+class KernelRegressionFit(Fitted):
+    def __init__(self, model: KernelRegression, data: Data) -> None:
+        self.n_columns = data.X.shape[1]
+        self._model = model
+        self._data = data
+
+    def values_at(self, X: Floats, threads: int) -> Floats:
+        return _smooth(self._model, self._data, X, None, threads)[0]
+
+
+def _density(
+    data: Data, targets: Floats | None, folds: Folds | None, bandwidths: Floats, integrate: bool, threads: int
+) -> tuple[Floats, float, int]:
+    with Progress("kernel sums") as progress:
+        return kernel_density(
+            data.X, data.weights, targets, *_labels(folds), bandwidths, integrate, threads, progress
+        )
+
+
+def _smooth(
+    model: KernelRegression, data: Data, targets: Floats | None, folds: Folds | None, threads: int
+) -> tuple[Floats, Floats | None, int]:
+    assert data.y is not None
+    y, columns = data.y, data.X.shape[1]
+    if model.degree and columns > MAX_LOCAL_LINEAR_COLUMNS:
+        raise ValueError(f"degree=1 takes at most {MAX_LOCAL_LINEAR_COLUMNS} columns; X has {columns}")
+
+    def smooth(X: Floats, at: Floats | None, bandwidths: Floats, **options: Any) -> Any:
+        with Progress("kernel sums") as progress:
+            return kernel_regression(
+                X, y, data.weights, at, *_labels(folds), bandwidths,
+                model.stabilizer, model.degree, threads, progress, **options,
+            )  # fmt: skip
+
+    bandwidths = _bandwidths(model, columns)
+    frame = principal_frame(data, bandwidths) if model.degree and columns > 1 else None
+    if frame is None:
+        smoothed = smooth(data.X, targets, bandwidths)
+    else:
+        rotated_targets = None if targets is None else frame.rotate(targets)
+        smoothed = smooth(frame.rotate(data.X), rotated_targets, np.ones(len(frame.axes)), rotated=True)
+        redo = frame.is_far_off(data.X if targets is None else targets)
+        redo |= np.isnan(smoothed[0] if y.ndim == 1 else smoothed[0][:, 0])
+        if redo.any():
+            again = smooth(data.X, targets, bandwidths, wanted=redo)
+            smoothed[0][redo] = again[0][redo]
+            if targets is None:
+                smoothed[1][redo] = again[1][redo]
+    # Only a line can leave the range of y. The risk would show it, but not in every row.
+    if model.degree and (targets is not None or data.weights is not None):
+        raise_unless_finite(smoothed[0])
+    return smoothed
+
+
+def _bandwidths(model: KernelModel, columns: int) -> Floats:
+    """One for each of so many columns."""
+    if isinstance(model.bandwidth, float):
+        return np.array((model.bandwidth,) * columns)
+    if model.bandwidth is None:
+        raise ValueError(f"{type(model).__name__} has no bandwidth: give one, or let select choose it")
+    bandwidths = np.array(model.bandwidth)
+    if len(bandwidths) != columns:
+        raise ValueError(f"bandwidth has {len(bandwidths)} values but X has {columns} columns")
+    return bandwidths
+
+
+def _check_bandwidth(value: object) -> float:
+    bandwidth = check_number(value, "bandwidth")
+    if not 1 / _BANDWIDTH_LIMIT <= bandwidth <= _BANDWIDTH_LIMIT:
+        raise ValueError(f"bandwidth must lie within a factor {_BANDWIDTH_LIMIT:g} of 1, not {bandwidth}")
+    return bandwidth
+
+
+def _labels(folds: Folds | None) -> tuple[NDArray[np.int32] | None, int]:
+    return (None, 0) if folds is None else (folds.labels, folds.count)
+
+
+def _snapshot(data: Data) -> Data:
+    data.require_finite()
+    X, y, weights = (None if v is None else np.array(v, order="F") for v in (data.X, data.y, data.weights))
+    assert X is not None
+    return Data(X, y, weights)

@@ -1,0 +1,1 @@
+"""Models that are made from another model or estimator."""

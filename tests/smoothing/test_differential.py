@@ -1,0 +1,18 @@
+"""A short run of differential.py."""
+
+import pytest
+from differential import draw
+
+pytestmark = pytest.mark.vectorised
+
+ONCE_WRONG = [74, 208, 442, 497, 602, 660, 869, 1307, 1554, 1562, 1582, 1677, 2052, 2297, 3039, 4375]
+
+
+@pytest.mark.parametrize("seed", [*ONCE_WRONG, *range(10_000, 10_120)])
+def test_small_problems(seed):
+    draw(seed, most_rows=150).check()
+
+
+@pytest.mark.parametrize("seed", range(20_000, 20_030))
+def test_large_problems(seed):
+    draw(seed, most_rows=7000).check()
