@@ -91,15 +91,14 @@ def _dgejsv() -> Callable[..., None]:
 def jacobi_svd(square: Floats) -> tuple[Floats, Floats, Floats]:
     """Left vectors, values and right vectors. SciPy's own wrapper of this routine holds the GIL."""
     n, integer = len(square), _lapack_integer()
-    matrix, left, right = (
-        np.array(square, order="F"),
-        np.empty((n, n), order="F"),
-        np.empty((n, n), order="F"),
-    )
+    # LAPACK would sort the rows itself, but OpenBLAS wakes its threads to swap rows at any size.
+    order = np.argsort(-np.abs(square).max(axis=1), kind="stable")
+    matrix = np.asfortranarray(square[order])
+    left, right = np.empty((n, n), order="F"), np.empty((n, n), order="F")
     values, work, integers = np.empty(n), np.empty(2 * n * n + 6 * n + 7), np.empty(4 * n + 3, integer)
     size, room, info = (np.array(value, integer) for value in (n, len(work), 0))
     arrays = size, size, matrix, size, values, left, size, right, size, work, room, integers, info
-    _dgejsv()(b"F", b"U", b"V", b"N", b"N", b"N", *(array.ctypes.data for array in arrays))
+    _dgejsv()(b"C", b"U", b"V", b"N", b"N", b"N", *(array.ctypes.data for array in arrays))
     if info != 0:
         raise FloatingPointError
-    return left, values * (work[0] / work[1]), right
+    return left[np.argsort(order)], values * (work[0] / work[1]), right

@@ -10,7 +10,7 @@ from loocore.core.types import Floats
 from loocore.linear.deletions import Deletions
 from loocore.linear.design import MAX_SIDE, Design, Spread
 from loocore.linear.spectrum import Spectrum
-from loocore.linear.underflow import Magnitudes
+from loocore.linear.underflow import Magnitudes, is_plainly_in_range
 from loocore.losses import HeldOut
 from loocore.native.linear.downdate import downdated_folds
 from loocore.native.linear.gram import gram_matrix, gram_solution
@@ -30,10 +30,12 @@ def solve(design: Design, alpha: float, threads: int) -> Floats:
 
 @algebra
 def _solve_by_spectrum(design: Design, alpha: float, threads: int) -> Floats:
-    magnitudes = Magnitudes(design, threads)
-    if alpha == 0:
-        magnitudes.require_visible_columns(holds_out=False)
-    return Spectrum(design.condensed(threads), design, threads).coefficients(alpha)
+    condensed = design.condensed(threads)
+    if not is_plainly_in_range(design, condensed):
+        magnitudes = Magnitudes(design, threads)
+        if alpha == 0:
+            magnitudes.require_visible_columns(holds_out=False)
+    return Spectrum(condensed, design, threads).coefficients(alpha)
 
 
 def hold_out(
@@ -73,19 +75,25 @@ class Validation:
         return self.design.is_wide or (self.folds is not None and self.design.has_bands)
 
     @cached_property
-    def _magnitudes(self) -> Magnitudes:
+    def _condensed(self) -> Floats:
+        return self.design.condensed(self.threads)
+
+    @cached_property
+    def _magnitudes(self) -> Magnitudes | None:
+        if is_plainly_in_range(self.design, self._condensed, self.folds):
+            return None
         return Magnitudes(self.design, self.threads)
 
     def require_no_underflow(self, alphas: float | Floats) -> None:
         magnitudes = self._magnitudes
-        if np.min(alphas) == 0:
+        if magnitudes is not None and np.min(alphas) == 0:
             magnitudes.require_visible_columns(holds_out=True, folds=self.folds)
 
     @cached_property
     def spectrum(self) -> Spectrum:
         if self.design.is_wide:
             return self.every_deletion.whole
-        return Spectrum(self.design.condensed(self.threads), self.design, self.threads)
+        return Spectrum(self._condensed, self.design, self.threads)
 
     @cached_property
     def every_deletion(self) -> Deletions:
@@ -130,7 +138,8 @@ class Validation:
         if spread is None:
             return None
         held = design.new_outputs()
-        penalties = np.r_[np.zeros(design.first_slope), np.ones(design.X.shape[1])]
+        penalties = np.ones(terms)
+        penalties[: design.first_slope] = 0
         return None if self._downdate(held, None, total, penalties, alpha, Spread(*spread)) else held
 
     @algebra

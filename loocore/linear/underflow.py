@@ -7,11 +7,24 @@ import numpy as np
 
 from loocore.core.arrays import raise_unless_finite
 from loocore.core.folds import Folds
+from loocore.core.types import Floats
 from loocore.linear.design import Design
 from loocore.native.linear.design import column_magnitudes
 
 _LEAST = 1e-300  # eight digits above underflow
 _LEAST_ENTRY = 1e-284  # above it, distinct entries of X differ by more than `_LEAST`
+_PLAIN = 1e100  # data within this factor of 1 are safe under any weights
+
+
+def is_plainly_in_range(design: Design, condensed: Floats, folds: Folds | None = None) -> bool:
+    """Whether a few rows and the factor show that `Magnitudes`, which reads every row, would refuse nothing."""
+    rows = np.arange(0, len(design.X), len(design.X) // 64 | 1)
+    rows = rows[design.row_weights(rows) > 0]
+    owners = rows if folds is None else folds.labels[rows]
+    is_large = np.abs(np.hstack([design.X[rows], design.responses[rows]])) > 1 / _PLAIN
+    is_even = owners % 2 == 0  # a column that is large in two folds is so in every training set
+    always_visible = is_large[is_even].any(axis=0) & is_large[~is_even].any(axis=0)
+    return bool(always_visible.all() and max(np.abs(condensed).max(), np.abs(design.shift).max()) < _PLAIN)
 
 
 class Magnitudes:

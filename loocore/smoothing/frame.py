@@ -56,5 +56,5 @@ def _relative_spreads(offsets: Floats) -> Floats:
     sizes = np.abs(offsets).max(axis=0)
     if not np.isfinite(sizes).all():
         raise FloatingPointError
-    values = svd(offsets / np.where(sizes > 0, sizes, 1))[1]
+    values = np.linalg.svd(offsets / np.where(sizes > 0, sizes, 1), compute_uv=False)
     return values / (values[0] or 1)

@@ -247,7 +247,7 @@ def _check_memory(experiment: Experiment, sizes: list[int], replications: int, t
     needed = 24 * replications * (len(sizes) + 1) + 8 * rows * (
         experiment.copies * (experiment.columns + 1) + 8
     )
-    if needed > (limit := _memory_limit()):
+    if needed > 1e7 and needed > (limit := _memory_limit()):  # asking would outlast a small study
         gigabytes = Decimal(needed) / 10**9  # it may be too large for a float
         raise MemoryError(
             f"the study needs about {gigabytes:,.1f} GB of memory and there is {limit / 1e9:.1f} GB; "
