@@ -33,7 +33,7 @@ class HeldOut:
     losses: Floats | None = None  # a user's function is scored at once, as y may change afterwards
     fingerprint: int | None = None  # of the data as given, if the model got one for nothing
     used_blas: bool = False  # if so, a repeat with another number of BLAS threads may round differently
-    # Set if the model has no deletion effects: from 0 to 1, how far a fit follows its own rows.
+    # Set if the model has no deletion effects: from 0 to 2, how far a fit follows its own rows.
     optimism: float | None = None
 
     @classmethod

@@ -49,6 +49,9 @@ def refit_each(
 
 @quietly
 def _optimism(trained: Any, held_out: Floats) -> float:
-    """How much smaller residuals are in training. For least squares this is the mean leverage."""
+    """How much larger residuals are when held out, up to 2.
+
+    For least squares with leverage h this is h / (1 - h), as is the losses' covariance over their variance.
+    """
     inside, outside = np.abs(trained).mean(), np.abs(held_out).mean()
-    return float(1 - inside / outside) if inside < outside else 0.0
+    return float(outside / max(inside, outside / 3) - 1) if inside < outside else 0.0

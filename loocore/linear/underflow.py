@@ -17,7 +17,7 @@ _PLAIN = 1e100  # data within this factor of 1 are safe under any weights
 
 
 def is_plainly_in_range(design: Design, condensed: Floats, folds: Folds | None = None) -> bool:
-    """Whether a few rows and the factor show that `Magnitudes`, which reads every row, would refuse nothing."""
+    """Whether a few rows and the factor show that `Magnitudes`, which reads all, would refuse nothing."""
     rows = np.arange(0, len(design.X), len(design.X) // 64 | 1)
     rows = rows[design.row_weights(rows) > 0]
     owners = rows if folds is None else folds.labels[rows]

@@ -3,7 +3,6 @@
 cimport numpy as cnp
 
 from loocore.native.common.matrix cimport Matrix, dense
-from loocore.native.common.memory cimport new_array
 
 
 cdef inline Matrix view(cnp.ndarray array):
@@ -25,13 +24,13 @@ cdef inline void* address(cnp.ndarray array) noexcept:
 
 
 cdef inline cnp.ndarray new_vector(cnp.npy_intp count, int dtype=cnp.NPY_DOUBLE):
-    return new_array(1, &count, dtype)
+    return cnp.PyArray_EMPTY(1, &count, dtype, 1)
 
 
 cdef inline cnp.ndarray new_columns(cnp.npy_intp rows, cnp.npy_intp columns):
     """An uninitialised matrix whose columns are contiguous."""
     cdef cnp.npy_intp[2] shape = [rows, columns]
-    return new_array(2, shape, cnp.NPY_DOUBLE)
+    return cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 1)
 
 
 cdef inline cnp.ndarray new_like(Py_ssize_t rows, cnp.ndarray y):

@@ -6,9 +6,11 @@
 from cpython.ref cimport PyObject, Py_XDECREF
 from cython.parallel cimport parallel, threadid
 from libc.math cimport fabs
+from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from loocore.native.common.memory cimport free_block, header_of, new_block
+cdef extern from "system.h" nogil:
+    void prefer_large_pages(char* start, size_t size)
 
 cdef extern from "Python.h" nogil:
     unsigned long PyThread_get_thread_ident()
@@ -26,7 +28,12 @@ cdef struct Round:  # the tasks of one `run`
     Py_ssize_t count, next
     Py_ssize_t worked  # nanoseconds, by all threads
 
+cdef struct Header:  # just before a block of scratch memory
+    void* raw
+    void** older  # the block before this one
+
 cdef enum:
+    LARGE_PAGE = 1 << 21
     LONG_WORK = 50_000_000  # nanoseconds; so much repays even a thread that has to wait for a CPU
     WORK_PER_THREAD = 60_000  # nanoseconds; less does not repay waking a thread on a busy machine
 
@@ -135,12 +142,20 @@ cdef void run(const Team* team, Task task, void* context, Py_ssize_t count, doub
 
 
 cdef void* allocate(Team* team, size_t size) noexcept nogil:
-    """Uninitialised scratch memory on a cache line, until `release` or `end`. Check `failed` before use."""
-    cdef void* block = new_block(NULL, size)
-    if block == NULL:
+    """Uninitialised scratch memory, until `release` or `end`. Check `failed` before use.
+
+    It starts on a cache line, or if it is big on a large page.
+    """
+    cdef size_t unit = LARGE_PAGE if size >= 2 * LARGE_PAGE else 64, whole = (size + unit - 1) // unit * unit
+    cdef char* raw = <char*>malloc(whole + unit + sizeof(Header)) if size < (<size_t>1) << 62 else NULL
+    if raw == NULL:
         fail(team, NO_MEMORY)
         return NULL
-    header_of(block).older, team.newest = team.newest, <void**>block
+    cdef char* block = raw + sizeof(Header) + (-<size_t>(raw + sizeof(Header))) % unit
+    if unit == LARGE_PAGE:
+        prefer_large_pages(block, whole)
+    (<Header*>block - 1)[0] = Header(raw, team.newest)
+    team.newest = <void**>block
     return block
 
 
@@ -153,8 +168,8 @@ cdef double* zeros(Team* team, Py_ssize_t count) noexcept nogil:
 
 cdef void release(Team* team, void** mark) noexcept nogil:
     """Free all that was allocated since `mark = team.newest`."""
-    cdef void** block
+    cdef Header header
     while team.newest != mark:
-        block = team.newest
-        team.newest = header_of(block).older
-        free_block(NULL, block, 0)
+        header = (<Header*>team.newest - 1)[0]
+        team.newest = header.older
+        free(header.raw)

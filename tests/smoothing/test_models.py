@@ -212,3 +212,10 @@ def test_fit_keeps_its_own_data_and_pickles(model, rng):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_many_collinear_rows_fit_in_memory(rng):
+    x, y = rng.normal(size=(2, 300_000))
+    plane = loo(KernelRegression(0.2 * 2**0.5, degree=1), np.column_stack([x, -x]), y)
+    line = loo(KernelRegression(0.2, degree=1), x, y)
+    np.testing.assert_allclose(plane.predictions, line.predictions, rtol=1e-9, atol=1e-9)
