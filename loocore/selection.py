@@ -193,6 +193,9 @@ class Selection:
         self._free, self._search, self.curves = model, search, curves
         self.model = self._model_at([curve.best for curve in curves])
         self.risk = float(np.mean([curve.risk for curve in curves]))
+        if any(curve.note for curve in curves):  # its criterion is not the risk of all rows
+            self.result = cross_validate(self.model, search.data, search.folds, search.loss, search.threads)
+            self.risk = self.result.risk
 
     @property
     def grid(self) -> Any:
@@ -287,10 +290,11 @@ class Selection:
         if len(self.curves) == 1 and len(first.minima) > 1 and first.grid.ndim == 1:
             others = ", ".join(f"{value:.4g}" for value in first.grid[first.minima[1:]])
             lines.append(f"  other minima at {others}")
+        lines += [f"  {curve.note}" for curve in self.curves if curve.note]
         if any(curve.at_edge for curve in self.curves):
             lines.append(f"  the best {self.parameter} is at an edge of the range searched")
             if self._search.data.y is None and self._search.grid is None:
-                lines.append("  ties or rounding are the usual cause: the criterion rewards a spike on each")
+                lines.append("  coarse rounding is the usual cause: it stops at half the step")
         return "\n".join(lines)
 
     @property

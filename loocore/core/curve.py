@@ -24,6 +24,7 @@ class Curve:
     risks: Floats
     minima: list[int]  # places in the grid, best first
     at_edge: bool
+    note: str = ""  # how the search departed from plain cross-validation, if it did
 
     @classmethod
     def through(cls, grid: Floats, risks: Floats, *, interior: bool = False) -> "Curve":

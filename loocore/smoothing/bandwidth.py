@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from loocore.core.curve import COSTLY_ROWS, STEP, Curve, column_names, refine, require_variation
+from loocore.core.curve import COSTLY_ROWS, STEP, Curve, column_names, dips, refine, require_variation
 from loocore.core.lazy import scipy
 from loocore.core.progress import Progress
 from loocore.core.types import Floats
@@ -22,7 +23,16 @@ _NUDGE = 1e-6  # the step of a finite difference
 Criterion = Callable[[float | tuple[float, ...]], float]
 
 
-def tune_bandwidth(risk_at: Criterion, search: Search) -> list[Curve]:
+def search_bandwidth(
+    criterion: Callable[[float | tuple[float, ...], Search], float],
+    search: Search,
+    floors: Floats | None = None,
+) -> Curve:
+    """The least cross-validated risk. With `floors`, the least at or above those, which is then no edge."""
+
+    def risk_at(bandwidth: float | tuple[float, ...]) -> float:
+        return criterion(bandwidth, search)
+
     data, density = search.data, search.data.y is None
     if data.y is not None:
         require_variation(data.y, "y", data.weights)
@@ -35,11 +45,25 @@ def tune_bandwidth(risk_at: Criterion, search: Search) -> list[Curve]:
         if density and column.range == 0:
             raise ValueError(f"X is constant in column {name!r}, so its density has no best bandwidth")
     if len(columns) > 1:
-        return [_tune_columns(risk_at, columns, density, len(X))]
+        return _tune_columns(
+            risk_at, columns, density, len(X), np.zeros(len(columns)) if floors is None else floors
+        )
+    if floors is not None:
+        return scan_above(risk_at, floors[0], 2 * columns[0].range)
     totals = None
     if search.loss.adds_integral and search.folds is None and len(X) > _MANY_ROWS // 8:
         totals = PairTotals.of(data, columns[0].range, search.threads)
-    return [_tune_line(risk_at, columns[0], density, len(X), totals)]
+    return _tune_line(risk_at, columns[0], density, len(X), totals)
+
+
+def scan_above(risk_at: Callable[[float], float], least: float, most: float) -> Curve:
+    """From a floor that stands for what the criterion cannot see, so that a choice there is no edge."""
+    known, bandwidth = {}, least
+    while bandwidth < max(most, 2 * least):
+        known[bandwidth] = risk_at(bandwidth)
+        bandwidth *= STEP if bandwidth < 30 * least else STEP**3
+    curve = Curve.through(*refine(risk_at, known, COSTLY_ROWS + 1))
+    return replace(curve, at_edge=curve.at_edge and bool(curve.best > least))
 
 
 def _tune_line(
@@ -73,14 +97,20 @@ def _tune_line(
             if min(known) >= cheap or min(known) <= last:
                 break
             bandwidth = last if bandwidth < 4 * last else bandwidth
+    if density and not dips(np.array([known[value] for value in sorted(known)])):
+        # On rounded data a shallow minimum can lie between two steps, just above the narrowest bandwidth.
+        known |= {value: evaluate(value) for value in (min(known) * STEP ** (np.arange(1, 24) / 4)).tolist()}
     return Curve.through(*refine(evaluate, known, 0 if turn > cheap else rows), interior=density)
 
 
-def _tune_columns(risk_at: Criterion, columns: list[Scales], density: bool, rows: int) -> Curve:
+def _tune_columns(
+    risk_at: Criterion, columns: list[Scales], density: bool, rows: int, floors: Floats
+) -> Curve:
     """Scan all bandwidths together, free them from the best point, and scan again through the result."""
     spreads, ranges, least = np.array(
         [(c.spread, c.range, c.least_bandwidth(density)) if c.range else (1, 1, 1) for c in columns]
     ).T
+    is_floored, least = floors > least, np.maximum(least, floors)
     most = ranges * (2 if density else _IRRELEVANT)
     known: dict[tuple[float, ...], float] = {}
 
@@ -101,7 +131,9 @@ def _tune_columns(risk_at: Criterion, columns: list[Scales], density: bool, rows
                 past_best = len(risks) - 1 - np.argmin(risks)
                 if (points[-1] == least).all() or (STEP**-steps < reach and past_best >= 3):
                     break
-            return Curve.through(np.array(points[::-1]), np.array(risks[::-1]), interior=density)
+            return Curve.through(
+                np.array(points[::-1]), np.array(risks[::-1]), interior=density and not floors.any()
+            )
 
         def improve(best: Floats) -> Floats:
             for _ in range(4):
@@ -122,8 +154,9 @@ def _tune_columns(risk_at: Criterion, columns: list[Scales], density: bool, rows
             starts.append(np.clip(_crawl(evaluate, usual), least, most))
         best = min(map(improve, starts), key=evaluate)
         curve = scan(best, 4, 1)
-    at_limit = (curve.best <= least * 1.001) | (curve.best >= 0.999 * np.minimum(most, 100 * ranges))
-    return Curve(curve.grid, curve.risks, curve.minima, curve.at_edge or bool(at_limit.any()))
+    at_limit = (curve.best <= least * 1.001) & ~is_floored
+    at_limit |= curve.best >= 0.999 * np.minimum(most, 100 * ranges)
+    return replace(curve, at_edge=bool(at_limit.any()) or (curve.at_edge and not is_floored.any()))
 
 
 def _jumps(best: Floats, spreads: Floats, most: Floats, rows: int) -> Iterator[Floats]:

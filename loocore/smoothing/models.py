@@ -17,7 +17,7 @@ from loocore.intervals.terms import Effect
 from loocore.losses import DENSITY_LOSSES, EXPONENTIAL, HeldOut, Loss
 from loocore.models import Fitted, FittedDensity, Form, Model, Search
 from loocore.native.gauss.entry import kernel_density, kernel_log_peak, kernel_regression
-from loocore.smoothing.bandwidth import tune_bandwidth
+from loocore.smoothing.choice import choose_density_bandwidth, choose_regression_bandwidth
 from loocore.smoothing.effects import Density, LocalFit
 from loocore.smoothing.frame import principal_frame
 from loocore.smoothing.radius import data_radius
@@ -47,7 +47,8 @@ class KernelModel(Model):
         require_variation(search.data.X, "X", search.data.weights)
         if search.grid is not None:
             return super().tune(search)
-        return tune_bandwidth(lambda bandwidth: self.risk_at(bandwidth, search), search)
+        choose = choose_regression_bandwidth if self.takes_y else choose_density_bandwidth
+        return [choose(self.risk_at, search)]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The lengths in a column of data that bound a bandwidth search."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loocore.core.lazy import cached_property
 from loocore.core.types import Floats
@@ -59,11 +60,17 @@ class Scales:
         return bandwidth < 2 * self._coarse
 
 
+def are_apart(ascending: Floats) -> NDArray[np.bool_]:
+    """Whether each value differs from the next by more than arithmetic explains, as 0.1 + 0.2 does from 0.3."""
+    gaps = np.diff(ascending)
+    width = ascending[-1 - len(ascending) // 100] - ascending[len(ascending) // 100]
+    return gaps > np.maximum(1e-15 * np.abs(ascending[1:]), 1e-11 * width)
+
+
 def _gaps(values: Floats) -> Floats:
     values = np.sort(values)
     gaps = np.diff(values)
-    # Values that differ only by rounding, as 0.1 + 0.2 and 0.3, are ties.
-    distinct = gaps[gaps > 1e-15 * np.abs(values[1:])]
+    distinct = gaps[are_apart(values)]
     return distinct if len(distinct) else gaps[gaps > 0]
 
 

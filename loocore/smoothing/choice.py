@@ -1,0 +1,114 @@
+"""The default bandwidth: the plain search, unless ties, copies or far rows would decide it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loocore.core.curve import Curve, column_names
+from loocore.core.types import Floats
+from loocore.models import Search
+from loocore.smoothing.bandwidth import scan_above, search_bandwidth
+from loocore.smoothing.strays import duplicated_rows, far_rows, first_copies
+from loocore.smoothing.ties import ExcessTies
+
+RiskAt = Callable[[float | tuple[float, ...], Search], float]
+
+_SOUND = 1.5  # a plain minimum stands if it is narrower than the one that allows for ties by less than this
+_DECISIVE = 1.02  # stray rows stay in unless they cost the other rows this factor of their risk
+
+
+def choose_density_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
+    plain = search_bandwidth(risk_at, search)
+    X, weights, _ = _counted(search)
+    ties = [ExcessTies.find(column, weights) for column in X.T]
+    if not any(ties):
+        return plain
+    if len(ties) == 1:
+        assert ties[0] is not None
+        allowing = _allow_for(ties[0], search.threads)
+        floors = np.array([allowing.best])
+    else:
+        floors = _floors(risk_at, search, ties)
+    if not plain.at_edge and (plain.best * _SOUND >= floors).all():
+        return plain
+    if len(ties) == 1 and search.loss.adds_integral and search.folds is None:
+        return replace(
+            allowing, note=f"{_describe(search, ties)}, so a row's extra copies were held out with it"
+        )
+    curve = search_bandwidth(risk_at, search, floors)
+    return replace(curve, note=f"{_describe(search, ties)}, so no bandwidth was tried that would draw spikes")
+
+
+def choose_regression_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
+    plain = search_bandwidth(risk_at, search)
+    X, _, rows = _counted(search)
+    assert search.data.y is not None
+    y = search.data.y[rows]
+    copies = duplicated_rows(X, y)
+    far = np.zeros(len(X), bool)
+    far[~copies] = far_rows(X[~copies] if copies.any() else X)
+    kept = ~(copies | far)
+    if kept.all() or not (np.ptp(X[kept], axis=0).any() and np.ptp(y[kept], axis=0).any()):
+        return plain
+    others = _without(search, ~kept)
+    curve = search_bandwidth(risk_at, others)
+    if risk_at(_as_value(plain.best), others) <= _DECISIVE * curve.risk:
+        return plain
+    reasons = []
+    if copies.any():
+        reasons.append(f"{copies.sum():,} that repeat another")
+    if far.any():
+        reasons.append(f"{far.sum()} far from the rest")
+    return replace(
+        curve, note=f"the search left out rows that would have decided it: {' and '.join(reasons)}"
+    )
+
+
+def _allow_for(ties: ExcessTies, threads: int) -> Curve:
+    most = 2 * float(np.ptp(ties.values))
+    return scan_above(lambda bandwidth: ties.risk(bandwidth, threads), ties.least_bandwidth, most)
+
+
+def _floors(risk_at: RiskAt, search: Search, ties: list[ExcessTies | None]) -> Floats:
+    """The least bandwidth for each of several columns, or 0."""
+    X, weights, _ = _counted(search)
+    first = first_copies(X)
+    remaining = [
+        ExcessTies.find(column[first], None if weights is None else weights[first]) for column in X.T
+    ]
+    has_copies = any(before and not after for before, after in zip(ties, remaining, strict=True))
+    # A best bandwidth shrinks more slowly with n in more columns.
+    widening = first.sum() ** (1 / 5 - 1 / (4 + X.shape[1]))
+    own = remaining if has_copies else ties
+    floors = np.array([_allow_for(one, search.threads).best * widening if one else 0 for one in own])
+    return search_bandwidth(risk_at, _without(search, ~first), floors).best if has_copies else floors
+
+
+def _counted(search: Search) -> tuple[Floats, Floats | None, NDArray[np.bool_] | slice]:
+    """X and the weights at the rows that have weight, and those rows."""
+    X, weights = search.data.X, search.data.weights
+    rows = slice(None) if weights is None or weights.all() else weights > 0
+    return X[rows], None if weights is None else weights[rows], rows
+
+
+def _without(search: Search, dropped: NDArray[np.bool_]) -> Search:
+    """With no weight on some of the rows that had it."""
+    data = search.data
+    weights = np.ones(len(data.X)) if data.weights is None else data.weights.copy()
+    weights[np.flatnonzero(weights)[dropped]] = 0
+    return replace(search, data=replace(data, weights=weights))
+
+
+def _as_value(bandwidths: Floats) -> float | tuple[float, ...]:
+    return tuple(bandwidths.tolist()) if np.ndim(bandwidths) else float(bandwidths)
+
+
+def _describe(search: Search, ties: list[ExcessTies | None]) -> str:
+    tied = {name: one for name, one in zip(column_names(search.data), ties, strict=True) if one}
+    if len(ties) > 1:
+        return f"column{'s' if len(tied) > 1 else ''} {', '.join(map(repr, tied))} had more ties than rounding explains"
+    (one,) = tied.values()
+    most = one.counts.argmax()
+    return f"X had more ties than rounding explains ({one.counts[most]:,.0f} rows at {one.values[most]:g})"
