@@ -1,4 +1,4 @@
-"""Measure the default density's integrated squared error on tied samples, over the least that any bandwidth has.
+"""Measure the default density's integrated squared error on tied samples, over the least possible.
 
 python -m bench.tied_densities [--replications 3] [--sizes 200 2000 20000]
 """

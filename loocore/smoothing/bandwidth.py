@@ -49,21 +49,21 @@ def search_bandwidth(
             risk_at, columns, density, len(X), np.zeros(len(columns)) if floors is None else floors
         )
     if floors is not None:
-        return scan_above(risk_at, floors[0], 2 * columns[0].range)
+        return scan_between(risk_at, floors[0], 2 * columns[0].range)
     totals = None
     if search.loss.adds_integral and search.folds is None and len(X) > _MANY_ROWS // 8:
         totals = PairTotals.of(data, columns[0].range, search.threads)
     return _tune_line(risk_at, columns[0], density, len(X), totals)
 
 
-def scan_above(risk_at: Callable[[float], float], least: float, most: float) -> Curve:
-    """From a floor that stands for what the criterion cannot see, so that a choice there is no edge."""
-    known, bandwidth = {}, least
-    while bandwidth < max(most, 2 * least):
-        known[bandwidth] = risk_at(bandwidth)
-        bandwidth *= STEP if bandwidth < 30 * least else STEP**3
-    curve = Curve.through(*refine(risk_at, known, COSTLY_ROWS + 1))
-    return replace(curve, at_edge=curve.at_edge and bool(curve.best > least))
+def scan_between(risk_at: Callable[[float], float], least: float, most: float) -> Curve:
+    """The limits stand for what the criterion cannot see, so a choice at either is no edge."""
+    most = max(most, STEP * least)
+    steps = math.ceil(math.log(most / least, STEP))
+    known = {
+        bandwidth: risk_at(bandwidth) for bandwidth in np.geomspace(least, most, min(steps, 20) + 2).tolist()
+    }
+    return replace(Curve.through(*refine(risk_at, known, COSTLY_ROWS + 1)), at_edge=False)
 
 
 def _tune_line(

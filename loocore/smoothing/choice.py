@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from loocore.core.curve import Curve, column_names
 from loocore.core.types import Floats
 from loocore.models import Search
-from loocore.smoothing.bandwidth import scan_above, search_bandwidth
+from loocore.smoothing.bandwidth import scan_between, search_bandwidth
 from loocore.smoothing.strays import duplicated_rows, far_rows, first_copies
 from loocore.smoothing.ties import ExcessTies
 
@@ -67,8 +67,7 @@ def choose_regression_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
 
 
 def _allow_for(ties: ExcessTies, threads: int) -> Curve:
-    most = 2 * float(np.ptp(ties.values))
-    return scan_above(lambda bandwidth: ties.risk(bandwidth, threads), ties.least_bandwidth, most)
+    return scan_between(lambda width: ties.risk(width, threads), ties.least_bandwidth, ties.most_bandwidth)
 
 
 def _floors(risk_at: RiskAt, search: Search, ties: list[ExcessTies | None]) -> Floats:
@@ -108,7 +107,8 @@ def _as_value(bandwidths: Floats) -> float | tuple[float, ...]:
 def _describe(search: Search, ties: list[ExcessTies | None]) -> str:
     tied = {name: one for name, one in zip(column_names(search.data), ties, strict=True) if one}
     if len(ties) > 1:
-        return f"column{'s' if len(tied) > 1 else ''} {', '.join(map(repr, tied))} had more ties than rounding explains"
+        columns = f"column{'s' if len(tied) > 1 else ''} {', '.join(map(repr, tied))}"
+        return f"{columns} had more ties than rounding explains"
     (one,) = tied.values()
     most = one.counts.argmax()
     return f"X had more ties than rounding explains ({one.counts[most]:,.0f} rows at {one.values[most]:g})"

@@ -1,4 +1,4 @@
-"""The two-stage plug-in bandwidth of "A reliable data-based bandwidth selection method for kernel density estimation"."""
+"""Bandwidths from formulas, which bound the search where ties blind cross-validation."""
 
 import math
 
@@ -11,7 +11,10 @@ _BINS = 8  # in each of them
 
 
 def plug_in_bandwidth(values: Floats, weights: Floats, rows: float) -> float:
-    """For ascending distinct values. It only sets a floor, so binning is good enough."""
+    """The two-stage rule of "A reliable data-based bandwidth selection method for kernel density estimation".
+
+    The values are distinct and ascend. It only sets a floor, so binning is good enough.
+    """
     shares = weights / weights.sum()
     quartiles = np.interp([0.25, 0.75], np.cumsum(shares) - shares / 2, values)
     scale = float(quartiles[1] - quartiles[0]) / 1.349
@@ -19,6 +22,13 @@ def plug_in_bandwidth(values: Floats, weights: Floats, rows: float) -> float:
     sixth = _roughness(gaps, shares, (2 * math.sqrt(2) ** 9 / (7 * rows)) ** (1 / 9), 6)
     fourth = _roughness(gaps, shares, (-3 * math.sqrt(2 / math.pi) / (sixth * rows)) ** (1 / 7), 4)
     return scale * (2 * math.sqrt(math.pi) * fourth * rows) ** -0.2
+
+
+def oversmoothed_bandwidth(values: Floats, weights: Floats, rows: float) -> float:
+    """The most that a law of this variance needs: "The maximal smoothing principle in density estimation"."""
+    width = float(values[-1] - values[0])
+    shares = (values - np.average(values, weights=weights)) / width
+    return float(1.144 * width * math.sqrt(np.average(shares**2, weights=weights)) * rows**-0.2)
 
 
 def _roughness(gaps: Floats, shares: Floats, pilot: float, order: int) -> float:

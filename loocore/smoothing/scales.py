@@ -61,7 +61,7 @@ class Scales:
 
 
 def are_apart(ascending: Floats) -> NDArray[np.bool_]:
-    """Whether each value differs from the next by more than arithmetic explains, as 0.1 + 0.2 does from 0.3."""
+    """Whether each value differs from the next by more than arithmetic explains: 0.1 + 0.2 ties with 0.3."""
     gaps = np.diff(ascending)
     width = ascending[-1 - len(ascending) // 100] - ascending[len(ascending) // 100]
     return gaps > np.maximum(1e-15 * np.abs(ascending[1:]), 1e-11 * width)

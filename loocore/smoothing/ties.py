@@ -1,7 +1,7 @@
 """Ties in a column beyond what rounding explains, and a density's bandwidth in spite of them.
 
-A held-out row's copy stays in the fit, so leave-one-out rewards a spike on every repeated value. Ties from plain
-rounding do no harm once the bandwidth is half the step. Heaps, caps, imputed values and repeated rows do.
+A held-out row's copy stays in the fit, so leave-one-out rewards a spike on every repeated value. Ties from
+plain rounding do no harm once the bandwidth is half the step. Heaps, caps, imputed values and copied rows do.
 """
 
 import math
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from loocore.core.types import Floats
 from loocore.native.gauss.entry import kernel_density, kernel_log_peak
-from loocore.smoothing.plugin import plug_in_bandwidth
+from loocore.smoothing.plugin import oversmoothed_bandwidth, plug_in_bandwidth
 from loocore.smoothing.scales import are_apart
 
 _HARMLESS = 0.05  # excess tied pairs a row; they move the best bandwidth by a few percent
@@ -28,6 +28,7 @@ class ExcessTies:
     copies_kept: Floats  # the share of each weight that stays in the fit when one of its rows is held out
     counts: Floats  # of rows, before the cut
     least_bandwidth: float
+    most_bandwidth: float
 
     @classmethod
     def find(cls, column: Floats, weights: Floats | None) -> "ExcessTies | None":
@@ -53,12 +54,13 @@ class ExcessTies:
         kept = explained / max(tied, 1) * (capped - 1) / capped
         mass = mass * capped / counts
         # The plug-in rule guards against values that nearly tie, as after a change of units.
-        plug_in = plug_in_bandwidth(values, mass, capped.sum())
-        least = max(step / 2, _heap_spacing(values, counts, capped) / 2, plug_in / 3)
-        return cls(values, mass, kept, counts, least)
+        copies = 1 + max(tied - explained, 0) / capped.sum()  # of the average row, itself included
+        plug_in = plug_in_bandwidth(values, mass, max(capped.sum() / copies, len(values)))
+        least = max(step / 2, _heap_floor(values, counts, capped), plug_in / 3)
+        return cls(values, mass, kept, counts, least, oversmoothed_bandwidth(values, mass, capped.sum()))
 
     def risk(self, bandwidth: float, threads: int) -> float:
-        """The "ise" criterion, where holding a row out also removes its copies that rounding does not explain."""
+        """The "ise" criterion, where a row is held out with the copies that rounding does not explain."""
         width, weights = np.array([bandwidth], float), self.weights
         log_others, integral, _ = kernel_density(
             self.values, weights, None, None, 0, width, True, threads, None
@@ -91,13 +93,17 @@ def _rounding_step(values: Floats, counts: Floats) -> float:
     return max(usual, key=lambda step: np.minimum(counts, _counts_at(values, counts, step)).sum())
 
 
-def _heap_spacing(values: Floats, counts: Floats, capped: Floats) -> float:
-    """If most rows were rounded more coarsely than the rest, that coarser step; else 0."""
+def _heap_floor(values: Floats, counts: Floats, capped: Floats) -> float:
+    """If most rows lie in heaps, the least bandwidth that joins those up; else 0."""
     is_heap = counts > 2 * capped
     heaps, sizes = values[is_heap], counts[is_heap]
     if len(heaps) < 5 or sizes.sum() < counts.sum() / 2:
         return 0.0
-    return _rounding_step(heaps, sizes)
+    step = _rounding_step(heaps, sizes)
+    is_on_grid = _counts_at(heaps, sizes, step) + _counts_at(heaps, sizes, -step) > 0
+    if sizes[is_on_grid].sum() > sizes.sum() / 2:  # they were rounded more coarsely than the other rows
+        return step / 2
+    return plug_in_bandwidth(heaps, sizes, len(heaps)) / 3  # each is one draw, many times repeated
 
 
 def _counts_at(values: Floats, counts: Floats, offset: float) -> Floats:
