@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.core.arrays import norms
-from loocore.core.folds import Folds, as_folds
+from loocore.core.folds import Folds
 from loocore.core.inputs import Data
+from loocore.core.schemes import Scheme, as_folds, leave_out, set_groups
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats, Seed
+from loocore.intervals.units import unit_totals
 from loocore.losses import Loss, LossLike, as_loss
 from loocore.models import Model, check_model
 from loocore.results import Result
@@ -21,6 +23,8 @@ def loo(
     X: ArrayLike,
     y: ArrayLike | None = None,
     *,
+    groups: ArrayLike | None = None,
+    gap: int = 0,
     loss: LossLike = None,
     weights: ArrayLike | None = None,
     n_threads: int | None = None,
@@ -35,6 +39,12 @@ def loo(
         One row for each observation. A 1-D array is one column. Data frames are accepted.
     y : array_like of shape (n,) or (n, m), optional
         The response, or m responses. Leave it out for `Mean` and for densities.
+    groups : array_like of shape (n,), optional
+        One label a row, such as a firm or a patient. A group is never split: each is left out whole, and intervals take
+        groups as the independent units.
+    gap : int, default 0
+        For rows in time order: row i is predicted without the rows i - gap to i + gap, and intervals
+        allow for serial dependence.
     loss : str or callable, optional
         For regression and the mean: "squared" (the default), "absolute", or a function
         `f(y, prediction)` that takes whole arrays and returns each row's loss. For densities: "ise"
@@ -74,7 +84,11 @@ def loo(
     """
     check_model(model)
     data = model.read(X, y, weights)
-    return cross_validate(model, data, None, as_loss(loss, model.losses), thread_count(n_threads))
+    scheme = None
+    if groups is not None or type(gap) is not int or gap != 0:
+        set_groups(data, groups)
+        scheme = leave_out(data, gap)
+    return cross_validate(model, data, scheme, as_loss(loss, model.losses), thread_count(n_threads))
 
 
 def kfold(
@@ -83,6 +97,7 @@ def kfold(
     y: ArrayLike | None = None,
     *,
     folds: Any = 10,
+    groups: ArrayLike | None = None,
     rng: Seed = None,
     loss: LossLike = None,
     weights: ArrayLike | None = None,
@@ -99,8 +114,12 @@ def kfold(
     y : array_like of shape (n,) or (n, m), optional
         The response, or m responses. Leave it out for `Mean` and for densities.
     folds : int, array_like of shape (n,) or splitter, default 10
-        A count from 2 to n, for a random split; one label a row, such as a group or a time block;
-        or a scikit-learn splitter whose test sets partition the rows.
+        A count from 2 to n, for a random split; one label a row, such as a time block; or a
+        scikit-learn splitter whose test sets partition the rows. Unless the split is random, intervals
+        allow for dependence within a fold.
+    groups : array_like of shape (n,), optional
+        One label a row, such as a firm or a patient. A group is never split, and intervals take
+        groups as the independent units.
     rng : int or numpy.random.Generator, optional
         Seeds the random split. By default each call splits differently.
     loss : str or callable, optional
@@ -142,10 +161,11 @@ def kfold(
     check_model(model)
     data = model.read(X, y, weights)
     scoring = as_loss(loss, model.losses)
+    set_groups(data, groups)
     return cross_validate(model, data, as_folds(folds, data, rng), scoring, thread_count(n_threads))
 
 
-def cross_validate(model: Model, data: Data, folds: Folds | None, loss: Loss, threads: int) -> Result:
+def cross_validate(model: Model, data: Data, folds: Scheme, loss: Loss, threads: int) -> Result:
     try:
         held = model.hold_out(data, folds, loss, threads)
     except FloatingPointError:
@@ -156,11 +176,15 @@ def cross_validate(model: Model, data: Data, folds: Folds | None, loss: Loss, th
     return Result(model, data, folds, loss, held, risk, threads)
 
 
-def standard_error(losses: Floats, weights: Floats | None) -> Floats:
-    """sd / sqrt(n) for each column of losses, or its analogue for a weighted mean."""
-    if weights is None:
-        shares = np.full(len(losses), 1 / len(losses))
-    else:
-        losses, shares = losses[weights > 0], weights[weights > 0] / weights.sum()
+def standard_error(losses: Floats, weights: Floats | None, units: Folds | None = None) -> Floats:
+    """sd / sqrt(n) for each column of losses, or its analogue for a weighted mean of dependent rows."""
+    counted = slice(None) if weights is None else weights > 0
+    losses = losses[counted]
+    shares = np.full(len(losses), 1 / len(losses)) if weights is None else weights[counted] / weights.sum()
     terms = shares * (losses - np.average(losses, axis=0, weights=shares)).T
-    return norms(terms, axis=-1) * math.sqrt(len(losses) / (len(losses) - 1))
+    error = norms(terms, axis=-1) * math.sqrt(len(losses) / (len(losses) - 1))
+    if units is None:
+        return error
+    labels = units.labels[counted]
+    totals = np.array([unit_totals(column, shares, labels)[0] for column in np.atleast_2d(terms)])
+    return np.maximum(error, norms(totals, axis=-1).reshape(np.shape(error)))

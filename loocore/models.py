@@ -12,6 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from loocore.core.curve import Curve
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data, as_data
+from loocore.core.lazy import cached_property
+from loocore.core.schemes import Gap, Scheme
+from loocore.core.splitters import Splits
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats
 from loocore.fitted import Fitted, FittedDensity
@@ -41,11 +44,21 @@ class Search:
     """What `select` asks of a model."""
 
     data: Data
-    folds: Folds | None
+    folds: Scheme | Splits
     loss: Loss
     grid: Floats | None
     per_response: bool
     threads: int
+
+    @cached_property
+    def scored(self) -> Data:
+        """The rows that get a held-out value."""
+        return self.data.take(self.folds.tested) if isinstance(self.folds, Splits) else self.data
+
+    def hold_out(self, model: "Model") -> HeldOut:
+        if isinstance(self.folds, Splits):
+            return _by_refits(model, self.data, self.folds, self.loss, self.threads)
+        return model.hold_out(self.data, self.folds, self.loss, self.threads)
 
 
 # What is true of one way to fit, and so does not pass to a subclass that fits in another way.
@@ -248,7 +261,7 @@ class Model:
             raise TypeError(f"{type(self).__name__}.fit takes no weights")
         return (OwnDensity if data.y is None else OwnFit)(fitted, type(self).__name__, data.X.shape[1])
 
-    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+    def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         """Family hook: each row's values under the fit without its fold. It raises as `fit_data` does.
 
         Parameters
@@ -270,18 +283,14 @@ class Model:
         array([4. , 3.5, 1.5])
         """
         data.require_finite()
-        labels = None if folds is None else folds.labels
-        given = self.predict_held_out(*map(read_only, (data.X, data.y, labels, data.weights)))
+        given = None
+        if not isinstance(folds, Gap):
+            labels = None if folds is None else folds.labels
+            given = self.predict_held_out(*map(read_only, (data.X, data.y, labels, data.weights)))
         if given is None:
-            values, optimism = refit_each(self.refit, type(self).__name__, data, folds, threads)
-        else:
-            values, optimism = checked(given, f"{type(self).__name__}.predict_held_out", len(data.X)), 1.0
-        held = HeldOut.of(values, data)
-        held.optimism = optimism
-        if loss.adds_integral:
-            whole: Any = self.refit(data, threads)
-            held.offset = whole.squared_integral(threads)
-        return held
+            return _by_refits(self, data, folds, loss, threads)
+        values = checked(given, f"{type(self).__name__}.predict_held_out", len(data.X))
+        return _completed(HeldOut.of(values, data), 1.0, self, data, loss, threads)
 
     def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
         """Family hook: how each row moves the others' leave-one-out fits, for intervals. No weight is zero.
@@ -368,8 +377,7 @@ class Model:
         >>> print(f"{Ridge().risk_at(1.0, models.Search(data, None, loss, None, False, 1)):.2f}")
         1.75
         """
-        held = self.with_value(value).hold_out(search.data, search.folds, search.loss, search.threads)
-        risk = search.loss.risk(held, search.data, search.threads)
+        risk = search.loss.risk(search.hold_out(self.with_value(value)), search.scored, search.threads)
         return risk if math.isfinite(risk) else math.inf
 
     def tune(self, search: Search) -> list[Curve]:
@@ -436,6 +444,21 @@ class Model:
 
 
 _LOSSES_WITHOUT_INTEGRAL = {name: loss for name, loss in DENSITY_LOSSES.items() if not loss.adds_integral}
+
+
+def _by_refits(model: Model, data: Data, scheme: Scheme | Splits, loss: Loss, threads: int) -> HeldOut:
+    data.require_finite()
+    values, optimism = refit_each(model.refit, type(model).__name__, data, scheme, threads)
+    held = HeldOut.of(values, data.take(scheme.tested) if isinstance(scheme, Splits) else data)
+    return _completed(held, optimism, model, data, loss, threads)
+
+
+def _completed(held: HeldOut, optimism: float, model: Model, data: Data, loss: Loss, threads: int) -> HeldOut:
+    held.optimism = optimism
+    if loss.adds_integral:
+        whole: Any = model.refit(data, threads)
+        held.offset = whole.squared_integral(threads)
+    return held
 
 
 def check_model(model: object) -> None:

@@ -10,38 +10,49 @@ from loocore.core.folds import Folds
 from loocore.core.inputs import Data
 from loocore.core.progress import Progress
 from loocore.core.quiet import quietly
+from loocore.core.schemes import Scheme
+from loocore.core.splitters import Pair, Splits
 from loocore.core.types import Floats
 from loocore.fitted import Fitted
 from loocore.losses import HeldOut
 
 
-def _test_sets(rows: int, folds: Folds | None) -> Iterator[NDArray[np.intp]]:
-    if folds is None:
-        return iter(np.arange(rows)[:, None])
-    order, starts = folds.groups
-    return iter(np.split(order, starts[1:-1]))
+def _pairs(rows: int, scheme: Scheme) -> Iterator[Pair]:
+    every = np.arange(rows)
+    if isinstance(scheme, Folds):
+        order, starts = scheme.groups
+        for tested in np.split(order, starts[1:-1]):
+            yield np.delete(every, tested), tested
+    else:
+        width = 0 if scheme is None else scheme.width
+        for row in range(rows):
+            yield np.r_[every[: max(row - width, 0)], every[row + width + 1 :]], every[row : row + 1]
 
 
 def refit_each(
-    refit: Callable[[Data, int], Fitted], name: str, data: Data, folds: Folds | None, threads: int
+    refit: Callable[[Data, int], Fitted], name: str, data: Data, scheme: Scheme | Splits, threads: int
 ) -> tuple[Floats, float]:
-    """Held-out predictions or log densities, and the `optimism` of HeldOut."""
-    rows = len(data.X)
-    values = np.empty(rows if data.y is None else data.y.shape)
-    first: tuple[NDArray[np.bool_], HeldOut] | None = None
+    """Held-out predictions or log densities, and the `optimism` of HeldOut.
+
+    There is a value for each row, but under `Splits` for each entry of their `tested`.
+    """
+    is_stacked = isinstance(scheme, Splits)
+    pairs = scheme.pairs if isinstance(scheme, Splits) else _pairs(len(data.X), scheme)
+    count = len(scheme.tested if isinstance(scheme, Splits) else data.X)
+    values = np.empty(count if data.y is None else (count, *data.y.shape[1:]))
+    first: tuple[NDArray[np.intp], HeldOut] | None = None
     done = 0
     with Progress(f"refitting {name}") as progress:
-        for tested in _test_sets(rows, folds):
-            trained = np.ones(rows, bool)
-            trained[tested] = False
+        for trained, tested in pairs:
             training = data.take(trained)
             fitted = refit(training, threads)
             held = fitted.test_on(data.take(tested), threads)
-            values[tested] = held.log_density if data.y is None else held.predictions
-            if first is None and data.y is not None:
+            places = slice(done, done + len(tested)) if is_stacked else tested
+            values[places] = held.log_density if data.y is None else held.predictions
+            if first is None and data.y is not None and not is_stacked:
                 first = trained, fitted.test_on(training, threads)
             done += len(tested)
-            progress(done / rows)
+            progress(done / count)
     if first is None or data.y is None:
         return values, 1.0
     return values, _optimism(first[1].residuals, (data.y - values)[first[0]])

@@ -1,7 +1,8 @@
 """The outcome of cross-validation."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,13 @@ from loocore.losses import MAGNITUDE, FunctionLoss, HeldOut, Loss
 from loocore.models import Model
 from loocore.native.common.scores import mean_score
 from loocore.native.gauss.entry import fingerprint
+
+
+class Tuning(NamedTuple):
+    """How a model was selected."""
+
+    parameters: int  # that each response's fit depends on
+    retuned: Callable[[Folds], "Result"]  # cross-validates the whole search on some outer folds
 
 
 class Result:
@@ -74,6 +82,7 @@ class Result:
         self.risk = risk
         self.data = data
         self.partition = folds
+        self.tuning: Tuning | None = None  # set if the model was selected on these rows
         self.scoring = loss
         self.held = held
         self.threads = threads

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from loocore.core.curve import Curve, column_names, smoothness
 from loocore.core.extras import require
-from loocore.core.folds import as_folds
 from loocore.core.inputs import Data, as_floats, require_finite
 from loocore.core.lazy import cached_property
 from loocore.core.quiet import quiet_methods, quietly
+from loocore.core.schemes import as_scheme, describe_scheme, independent_units, set_groups
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats, Seed
 from loocore.crossval import cross_validate, standard_error
@@ -32,6 +32,8 @@ def select(
     loss: LossLike = None,
     grid: ArrayLike | None = None,
     folds: Any = None,
+    groups: ArrayLike | None = None,
+    gap: int = 0,
     rng: Seed = None,
     weights: ArrayLike | None = None,
     per_response: bool = False,
@@ -54,8 +56,14 @@ def select(
         The values to try, or rows with a bandwidth for each column. By default it scans a range that the
         data set. Bandwidths for several columns are found by a local search, which can miss the best.
     folds : int, array_like of shape (n,) or splitter, optional
-        By default, leave-one-out. Otherwise a count, for a random split; one label a row; or a
-        scikit-learn splitter whose test sets partition the rows. The same folds serve every value.
+        By default, leave-one-out. Otherwise a count, for a random split; one label a row; any
+        scikit-learn splitter; or a list of (train, test) pairs. The same folds serve every value.
+    groups : array_like of shape (n,), optional
+        One label a row, such as a firm or a patient. A group is never split, and intervals take
+        groups as the independent units.
+    gap : int, default 0
+        For rows in time order: row i is predicted without the rows i - gap to i + gap, and intervals
+        allow for serial dependence.
     rng : int or numpy.random.Generator, optional
         Seeds the random split.
     weights : array_like of shape (n,), optional
@@ -95,8 +103,9 @@ def select(
     check_model(model)
     model.free_parameter()
     data, threads = model.read(X, y, weights), thread_count(n_threads)
+    set_groups(data, groups)
     return select_on(
-        model, data, threads, loss=loss, grid=grid, folds=folds, rng=rng, per_response=per_response
+        model, data, threads, loss=loss, grid=grid, folds=folds, gap=gap, rng=rng, per_response=per_response
     )
 
 
@@ -109,13 +118,14 @@ def select_on(
     loss: LossLike = None,
     grid: ArrayLike | None = None,
     folds: Any = None,
+    gap: int = 0,
     rng: Seed = None,
     per_response: bool = False,
 ) -> "Selection":
     """`select` on checked input."""
     search = Search(
         data,
-        None if folds is None else as_folds(folds, data, rng),
+        as_scheme(folds, gap, data, rng),
         as_loss(loss, model.losses),
         None if grid is None else _as_grid(grid),
         per_response,

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.core.extras import require
-from loocore.core.folds import as_folds
 from loocore.core.inputs import (
     Data,
     as_data,
@@ -20,6 +19,7 @@ from loocore.core.inputs import (
     row_index,
 )
 from loocore.core.quiet import quiet_methods
+from loocore.core.schemes import as_folds
 from loocore.core.types import Floats
 from loocore.crossval import kfold, loo
 from loocore.linear.ridge import Ridge

@@ -8,8 +8,8 @@ import scipy.stats
 from numpy.testing import assert_array_equal
 from sklearn import model_selection
 
-from loocore.core.folds import as_folds
 from loocore.core.inputs import Data
+from loocore.core.schemes import as_folds
 
 
 def split(folds, rows=6, rng=None, weights=None):

@@ -40,6 +40,7 @@ class Data:
     index: Any = None  # the row labels of a pandas input
     columns: Any = None  # the column names of a data frame X
     table: Any = None  # X as it was given, for a model that reads it itself; `X` then only counts the rows
+    groups: NDArray[np.int32] | None = None  # rows with one number are never parted
 
     def require_finite(self) -> None:
         require_finite(self.X, "X", self.columns)
@@ -57,7 +58,8 @@ class Data:
     def take(self, rows: NDArray[Any] | slice) -> "Data":
         y, weights = (None if values is None else values[rows] for values in (self.y, self.weights))
         table = None if self.table is None else _take_rows(self.table, np.arange(len(self.X))[rows])
-        return replace(self, X=self.X[rows], y=y, weights=weights, index=None, table=table)
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, X=self.X[rows], y=y, weights=weights, index=None, table=table, groups=groups)
 
 
 def as_table(X: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 # NumPy would load these on first use, even from within `np.unique` or `np.median`.
 import numpy.fft
 import numpy.ma
-import numpy.polynomial  # noqa: F401
+import numpy.polynomial
 
 from loocore.core.forks import between_forks
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from loocore.core.arrays import raise_unless_finite
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data
+from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.linear import routes
@@ -56,7 +57,7 @@ class Mean(Model):
     def fit_data(self, data: Data, threads: int) -> MeanFit:
         return MeanFit(fit_ridge(replace(data, X=data.X[:, :0]), True, 0.0, threads).intercept)
 
-    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+    def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         return routes.hold_out(data.X[:, :0], data.y, data.weights, True, 0.0, folds, threads)
 
     def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:

@@ -9,6 +9,7 @@ import numpy as np
 from loocore.core.curve import Curve
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data, check_number
+from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.linear import routes
@@ -90,7 +91,7 @@ class OLS(Model):
     def fit_data(self, data: Data, threads: int) -> LinearFit:
         return fit_ridge(data, self.intercept, 0.0, threads)
 
-    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+    def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         return routes.hold_out(data.X, data.y, data.weights, self.intercept, 0.0, folds, threads)
 
     def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
@@ -150,7 +151,7 @@ class Ridge(Model):
             coefficients[columns] = routes.solve(own, alpha, threads)
         return LinearFit(design, coefficients)
 
-    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+    def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         if isinstance(self.alpha, float):
             return routes.hold_out(data.X, data.y, data.weights, self.intercept, self.alpha, folds, threads)
         shape = np.asarray(data.y).shape

@@ -6,6 +6,7 @@ from loocore.core.arrays import raise_unless_finite
 from loocore.core.blas import algebra
 from loocore.core.folds import Folds
 from loocore.core.lazy import cached_property
+from loocore.core.schemes import Gap, Scheme
 from loocore.core.types import Floats
 from loocore.linear.deletions import Deletions
 from loocore.linear.design import MAX_SIDE, Design, Spread
@@ -44,11 +45,13 @@ def hold_out(
     weights: Floats | None,
     intercept: bool,
     alpha: float | Floats,
-    folds: Folds | None,
+    folds: Scheme,
     threads: int,
 ) -> HeldOut:
     """Ridge regression's held-out values. `alpha` may differ from fold to fold, or from row to row."""
     rows, columns = X.shape
+    if isinstance(folds, Gap):
+        raise NotImplementedError
     if folds is None and isinstance(alpha, float) and rows > columns + 2 and columns <= MAX_SIDE:
         swept = gram_loo(X, y, weights, intercept, alpha, threads)
         if swept is not None:

@@ -7,6 +7,7 @@ import numpy as np
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data, check_number
 from loocore.core.quiet import quietly
+from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.linear import routes
@@ -66,7 +67,7 @@ class StabilizedOLS(Model):
         coefficients[:, :1] += raw_mean - clipped_mean
         return LinearFit(Design.of(X, data.y, weights, True), coefficients)
 
-    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+    def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         X = data.X
         if folds is None and data.weights is None and X.shape[1] < min(len(X) - 2, MAX_SIDE):
             swept = stabilized_gram_loo(X, data.y, self.clip, self.stabilizer, threads)

@@ -12,6 +12,7 @@ from loocore.core.curve import Curve, require_variation
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data, check_number
 from loocore.core.progress import Progress
+from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.losses import DENSITY_LOSSES, EXPONENTIAL, HeldOut, Loss
@@ -82,7 +83,7 @@ class KernelDensity(KernelModel):
     def fit_data(self, data: Data, threads: int) -> "KernelDensityFit":
         return KernelDensityFit(_snapshot(data), _bandwidths(self, data.X.shape[1]))
 
-    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+    def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         bandwidths = _bandwidths(self, data.X.shape[1])
         log_density, integral, fingerprint = _density(
             data, None, folds, bandwidths, loss.adds_integral, threads
@@ -150,7 +151,7 @@ class KernelRegression(KernelModel):
         _bandwidths(self, data.X.shape[1])
         return KernelRegressionFit(self, _snapshot(data))
 
-    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+    def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         predictions, residuals, fingerprint = _smooth(self, data, None, folds, threads)
         may_be_rotated = self.degree and data.X.shape[1] > 1
         if may_be_rotated:

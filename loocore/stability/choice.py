@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.core.folds import as_folds
 from loocore.core.inputs import check_count, check_level, check_number
 from loocore.core.lazy import scipy
 from loocore.core.progress import Progress
 from loocore.core.quiet import quiet_methods, quietly
+from loocore.core.schemes import as_folds
 from loocore.core.types import Seed
 from loocore.crossval import loo, standard_error
 from loocore.losses import LossLike

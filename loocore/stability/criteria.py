@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from loocore.core.arrays import norms
-from loocore.core.folds import Folds, as_folds
+from loocore.core.folds import Folds
 from loocore.core.quiet import quiet_methods
+from loocore.core.schemes import as_folds
 from loocore.core.types import Seed
 from loocore.crossval import cross_validate
 from loocore.linear.ridge import LinearFit

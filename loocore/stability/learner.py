@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.core.folds import as_folds
 from loocore.core.inputs import Data
 from loocore.core.quiet import quiet_methods
+from loocore.core.schemes import as_folds
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats
 from loocore.crossval import cross_validate

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from loocore.core.curve import Curve
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data, as_matrix, check_number
+from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.losses import HeldOut, Loss
@@ -98,7 +99,7 @@ class Truncated(Model):
         inner = self.model.form()
         return None if inner is None else inner._replace(level=min(inner.level, self.level))
 
-    def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
+    def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         inner = self._clipped(data, threads)
         held = self.model.hold_out(inner, folds, loss, threads)
         held.fingerprint = None  # it is of the clipped data
@@ -113,7 +114,7 @@ class Truncated(Model):
         return replace(self, model=self.model.with_value(value))
 
     def tune(self, search: Search) -> list[Curve]:
-        loss = search.loss if search.data.y is None else search.loss.against(search.data.y)
+        loss = search.loss if search.scored.y is None else search.loss.against(search.scored.y)
         return self.model.tune(replace(search, data=self._clipped(search.data, search.threads), loss=loss))
 
     def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:

@@ -12,7 +12,7 @@ from loocore.models import Fitted, Model, check_model
 from loocore.selection import select, select_on
 
 _OPTIONS = list(inspect.signature(select).parameters)[3:]
-_FROM_THE_VERB = ("weights", "n_threads")
+_FROM_THE_VERB = ("weights", "groups", "n_threads")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)

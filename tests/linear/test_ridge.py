@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info
 
 from loocore import OLS, Ridge, kfold, loo, select
 from loocore.core import blas
-from loocore.core.folds import as_folds
+from loocore.core.schemes import as_folds
 from loocore.losses import RESPONSE_LOSSES, as_loss
 
 X6 = np.array([(0, 1), (1, 0), (2, 3), (3, 1), (4, 5), (6, 2)])
