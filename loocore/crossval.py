@@ -152,6 +152,9 @@ def cross_validate(model: Model, data: Data, folds: Folds | None, loss: Loss, th
         raise data.diagnosis() from None
     risk = loss.risk(held, data, threads)
     if not math.isfinite(risk):
+        if held.optimism is not None and held.log_density is not None and held.log_density.min() == -math.inf:
+            row = held.log_density.argmin()
+            raise ValueError(f"the held-out density is 0 in row {row}, so its log is infinite")
         raise data.diagnosis()
     return Result(model, data, folds, loss, held, risk, threads)
 

@@ -1,9 +1,10 @@
 """What a model is. docs/extending.md shows how to write one."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -240,12 +241,13 @@ class Model:
             return self.fit_data(data, threads)
         data.require_finite()
         arrays = [read_only(data.X), read_only(data.y)] if self.takes_y else [read_only(data.X)]
+        fresh = copy.deepcopy(self)  # a fit that keeps state must not carry rows into the next
         if data.weights is None:
-            fitted = self.fit(*arrays)
+            fitted = fresh.fit(*arrays)
         elif takes_argument(self.fit, "weights"):
-            fitted = self.fit(*arrays, weights=read_only(data.weights))
+            fitted = fresh.fit(*arrays, weights=read_only(data.weights))
         else:
-            raise TypeError(f"{type(self).__name__}.fit takes no weights")
+            raise TypeError(f"{type(self).__name__}.fit takes no weights: give it an argument of that name")
         return (OwnDensity if data.y is None else OwnFit)(fitted, type(self).__name__, data.X.shape[1])
 
     def hold_out(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> HeldOut:
@@ -270,14 +272,17 @@ class Model:
         array([4. , 3.5, 1.5])
         """
         data.require_finite()
+        if self.tunable is not None and getattr(self, self.tunable, None) is None:
+            raise ValueError(
+                f"{type(self).__name__} has no {self.tunable}: give one, or let select choose it"
+            )
         labels = None if folds is None else folds.labels
         given = self.predict_held_out(*map(read_only, (data.X, data.y, labels, data.weights)))
         if given is None:
-            values, optimism = refit_each(self.refit, type(self).__name__, data, folds, threads)
-        else:
-            values, optimism = checked(given, f"{type(self).__name__}.predict_held_out", len(data.X)), 1.0
-        held = HeldOut.of(values, data)
-        held.optimism = optimism
+            return refit_each(self.refit, type(self).__name__, data, folds, loss, threads)
+        source = f"{type(self).__name__}.predict_held_out"
+        held = HeldOut.of(checked(given, source, len(data.X), is_log=data.y is None), data)
+        held.optimism = 1.0
         if loss.adds_integral:
             whole: Any = self.refit(data, threads)
             held.offset = whole.squared_integral(threads)
@@ -323,6 +328,8 @@ class Model:
         if self.tunable is None:
             name = type(self).__name__
             raise TypeError(f"{name} has no parameter to select; use compare to choose between models")
+        if not (is_dataclass(self) and hasattr(self, self.tunable)):
+            raise TypeError(f"{type(self).__name__} must be a dataclass with the field {self.tunable!r}")
         if getattr(self, self.tunable) is not None:
             raise ValueError(
                 f"select chooses the parameter left as None, but {self!r} has its {self.tunable}"
@@ -391,8 +398,10 @@ class Model:
         >>> len(Ridge().tune(models.Search(data, None, loss, None, False, 1)))
         1
         """
-        if search.grid is None or search.per_response:
-            raise ValueError(f"select needs a grid for {type(self).__name__}, and no per_response")
+        if search.per_response:
+            raise ValueError("per_response is for Ridge")
+        if search.grid is None:
+            raise ValueError(f"select needs a grid for {type(self).__name__}")
         values = [tuple(point) if search.grid.ndim == 2 else point for point in search.grid.tolist()]
         return [Curve.through(search.grid, np.array([self.risk_at(value, search) for value in values]))]
 

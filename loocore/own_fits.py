@@ -18,13 +18,13 @@ def read_only(array: Any) -> Any:
     return view
 
 
-def checked(values: Any, source: str, rows: int) -> Floats:
-    """A float64 copy of what a user's code returned."""
+def checked(values: Any, source: str, rows: int, is_log: bool) -> Floats:
+    """A float64 copy of what a user's code returned. The log of a density may be minus infinity."""
     name = f"the result of {source}"
     array = np.array(as_floats(values, name))
     if len(array) != rows:
         raise ValueError(f"{name} has {len(array)} rows, for {rows} rows of X")
-    require_finite(array, name)
+    require_finite(np.maximum(array, 0) if is_log else array, name)
     return array
 
 
@@ -39,7 +39,8 @@ class OwnFit(Fitted):
         self._answer, self._model, self.n_columns = getattr(fitted, self._method), model, n_columns
 
     def _ask(self, X: Floats, threads: int) -> Floats:
-        return checked(self._answer(read_only(X)), f"{self._model}'s {self._method}", len(X))
+        source = f"{self._model}'s {self._method}"
+        return checked(self._answer(read_only(X)), source, len(X), is_log=self._method == "log_density")
 
     values_at = _ask
 

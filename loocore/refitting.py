@@ -12,7 +12,8 @@ from loocore.core.progress import Progress
 from loocore.core.quiet import quietly
 from loocore.core.types import Floats
 from loocore.fitted import Fitted
-from loocore.losses import HeldOut
+from loocore.losses import PLAIN, HeldOut, Loss
+from loocore.native.common.scores import mean_score
 
 
 def _test_sets(rows: int, folds: Folds | None) -> Iterator[NDArray[np.intp]]:
@@ -23,35 +24,55 @@ def _test_sets(rows: int, folds: Folds | None) -> Iterator[NDArray[np.intp]]:
 
 
 def refit_each(
-    refit: Callable[[Data, int], Fitted], name: str, data: Data, folds: Folds | None, threads: int
-) -> tuple[Floats, float]:
-    """Held-out predictions or log densities, and the `optimism` of HeldOut."""
+    refit: Callable[[Data, int], Fitted], name: str, data: Data, folds: Folds | None, loss: Loss, threads: int
+) -> HeldOut:
+    """For "ise", the offset is the mean of the refits' own integrals, as each may have its own bandwidth."""
     rows = len(data.X)
-    values = np.empty(rows if data.y is None else data.y.shape)
-    first: tuple[NDArray[np.bool_], HeldOut] | None = None
+    values, integrals = np.empty(rows if data.y is None else data.y.shape), np.zeros(rows)
+    trained_errors = None
     done = 0
     with Progress(f"refitting {name}") as progress:
         for tested in _test_sets(rows, folds):
-            trained = np.ones(rows, bool)
-            trained[tested] = False
+            trained = np.delete(np.arange(rows), tested)
             training = data.take(trained)
-            fitted = refit(training, threads)
-            held = fitted.test_on(data.take(tested), threads)
-            values[tested] = held.log_density if data.y is None else held.predictions
-            if first is None and data.y is not None:
-                first = trained, fitted.test_on(training, threads)
+            fitted: Any = refit(training, threads)
+            values[tested] = _held_out_values(fitted, data, tested, threads)
+            if loss.adds_integral:
+                integrals[tested] = fitted.squared_integral(threads)
+            if done == 0 and data.y is not None:
+                trained_errors = trained, _mean_error(fitted, training, threads)
             done += len(tested)
             progress(done / rows)
-    if first is None or data.y is None:
-        return values, 1.0
-    return values, _optimism(first[1].residuals, (data.y - values)[first[0]])
+    held = HeldOut.of(values, data)
+    held.offset, held.optimism = mean_score(integrals, data.weights, PLAIN, threads), 1.0
+    if trained_errors is not None and held.residuals is not None:
+        held.optimism = _optimism(trained_errors[1], held.residuals[trained_errors[0]])
+    return held
+
+
+def _held_out_values(fitted: Fitted, data: Data, tested: NDArray[np.intp], threads: int) -> Floats | None:
+    try:
+        held = fitted.test_on(data.take(tested), threads)
+    except ValueError as error:
+        rows = np.array2string(tested, threshold=6, separator=", ")
+        raise ValueError(f"while predicting the held-out rows {rows}: {error}") from error
+    return held.log_density if data.y is None else held.predictions
 
 
 @quietly
-def _optimism(trained: Any, held_out: Floats) -> float:
+def _mean_error(fitted: Fitted, training: Data, threads: int) -> float:
+    """On its own rows. An interpolator may have no value there, which counts as a perfect fit."""
+    try:
+        return float(np.abs(np.asarray(fitted.test_on(training, threads).residuals)).mean())
+    except (ValueError, ZeroDivisionError):
+        return 0.0
+
+
+@quietly
+def _optimism(inside: float, held_out: Floats) -> float:
     """How much larger residuals are when held out, up to 2.
 
     For least squares with leverage h this is h / (1 - h), as is the losses' covariance over their variance.
     """
-    inside, outside = np.abs(trained).mean(), np.abs(held_out).mean()
+    outside = np.abs(held_out).mean()
     return float(outside / max(inside, outside / 3) - 1) if inside < outside else 0.0

@@ -253,7 +253,7 @@ class Result:
     def _checksums(self) -> tuple[int, float]:
         """Of the data and of the held-out values."""
         data, threads = self.data, self.threads
-        values = self.residuals if self.held.log_density is None else self.log_density
+        values = self.residuals if self.held.log_density is None else np.maximum(self.log_density, -1e30)
         return (
             fingerprint(data.X, data.y, data.weights, threads),
             mean_score(values, data.weights, MAGNITUDE, threads),

@@ -145,9 +145,8 @@ def _as_grid(grid: ArrayLike) -> Floats:
     require_finite(values, "grid")
     if not 1 <= len(values) <= MAX_GRID:
         raise ValueError(f"grid has {len(values)} values; it needs from 1 to {MAX_GRID}")
-    if values.min() < 0:
-        raise ValueError(f"grid has a negative value in row {np.argwhere(values < 0)[0, 0]}")
-    return values
+    given = np.asarray(grid)
+    return given.copy() if given.dtype.kind in "iu" else values  # a user's model may need integers
 
 
 @quiet_methods

@@ -137,3 +137,78 @@ def test_a_subclass_that_fits_otherwise_loses_the_shortcuts(sample):
     assert loo(Doubled(), *sample).predictions == pytest.approx(2 * loo(OLS(), *sample).predictions)
     with pytest.raises(ValueError, match="no bound"):
         bound(Doubled(), laws.GaussianLinear(2), 100)
+
+
+class Hoarder(Model):
+    """Keeps every response that it has seen, as a warm start would."""
+
+    def __init__(self):
+        self.seen = []
+
+    def fit(self, X, y):
+        self.seen += list(y)
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), np.mean(self.seen))
+
+
+def test_state_does_not_pass_between_fits():
+    assert loo(Hoarder(), [0, 1, 2], [1, 2, 6]).predictions.tolist() == [4, 3.5, 1.5]
+
+
+@dataclass(frozen=True)
+class Neighbours(Model):
+    count: int | None = None
+    tunable = "count"
+
+    def fit(self, X, y):
+        return SimpleNamespace(predict=lambda at: y[np.abs(at - X.T).argsort()[:, : self.count]].mean(axis=1))
+
+
+def test_an_integer_grid_stays_integer():
+    x = np.arange(20.0) ** 1.1
+    best = select(Neighbours(), x, x, grid=range(1, 6))
+    assert repr(best.model) == repr(best.result.model) == "Neighbours(count=2)"
+    with pytest.raises(ValueError, match="Neighbours has no count"):
+        loo(Neighbours(), x, x)
+
+
+class InverseDistance(Model):
+    def fit(self, X, y):
+        @np.errstate(all="ignore")
+        def predict(at):
+            shares = 1 / np.abs(at - X.T)
+            return shares @ y / shares.sum(axis=1)
+
+        return SimpleNamespace(predict=predict)
+
+
+def test_a_model_needs_no_value_at_its_own_rows():
+    assert loo(InverseDistance(), [0, 1, 2], [0, 3, 6]).predictions == pytest.approx([4, 3, 2])
+    with pytest.raises(ValueError, match=r"held-out rows \[2\]"):
+        loo(InverseDistance(), [0, 1, 2, 2], [0, 3, 6, 9])
+
+
+@dataclass(frozen=True)
+class Boxes(Model):
+    width: float | None = None
+    takes_y = False
+    tunable = "width"
+
+    def fit(self, X):
+        @np.errstate(divide="ignore")
+        def log_density(at):
+            return np.log((np.abs(at - X.T) < self.width / 2).mean(axis=1) / self.width)
+
+        return SimpleNamespace(log_density=log_density)
+
+
+def test_a_density_may_be_zero():
+    x = [0, 0.5, 5]
+    result = loo(Boxes(2), x, loss="density")
+    assert result.losses == pytest.approx([0.25, 0.25, 0])
+    assert result.interval()[0] <= result.risk == pytest.approx(1 / 6)
+    assert select(Boxes(), x, grid=[2, 12, 50]).model.width == 12
+    with pytest.raises(ValueError, match="density is 0 in row 2"):
+        loo(Boxes(2), x)

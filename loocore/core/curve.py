@@ -48,6 +48,13 @@ class Curve:
         return float(self.risks[self.minima[0]])
 
 
+def as_magnitudes(grid: Floats) -> Floats:
+    """A grid of bandwidths or penalties."""
+    if grid.min() < 0:
+        raise ValueError(f"grid has a negative value in row {np.argwhere(grid < 0)[0, 0]}")
+    return grid.astype(float)
+
+
 def smoothness(grid: Floats) -> Floats:
     return grid if grid.ndim == 1 else np.log(grid).sum(axis=1)
 

@@ -61,7 +61,7 @@ class Data:
 
 
 def as_table(X: Any) -> Any:
-    """X with two dimensions and rows that can be picked, but with its values and column names untouched."""
+    """X with rows that can be picked, and its values and names untouched. Only text may stay 1-D."""
     require_collected(X, "X")
     if hasattr(type(X), "tocsr"):
         return X.tocsr()
@@ -71,7 +71,7 @@ def as_table(X: Any) -> Any:
     array = np.asarray(X)
     if array.ndim == 0:
         raise ValueError(f"X must have a row for each observation, but it is {X!r}")
-    return array[:, None] if array.ndim == 1 else array
+    return array[:, None] if array.ndim == 1 and array.dtype.kind not in "OUS" else array
 
 
 def _take_rows(table: Any, rows: NDArray[np.intp]) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loocore.core.curve import STEP, Curve, refine, require_variation
+from loocore.core.curve import STEP, Curve, as_magnitudes, refine, require_variation
 from loocore.core.types import Floats
 from loocore.linear.path import RidgePath
 from loocore.models import Search
@@ -13,7 +13,7 @@ from loocore.models import Search
 
 def tune_penalty(path: RidgePath, search: Search, intercept: bool) -> list[Curve]:
     """One curve, or one for each response."""
-    data, grid = search.data, search.grid
+    data, grid = search.data, None if search.grid is None else as_magnitudes(search.grid)
     if grid is None:
         assert data.y is not None
         if intercept:

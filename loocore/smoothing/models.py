@@ -1,14 +1,14 @@
 """Gaussian kernel density and kernel regression."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from loocore.core.arrays import raise_unless_finite
-from loocore.core.curve import Curve, require_variation
+from loocore.core.curve import Curve, as_magnitudes, require_variation
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data, check_number
 from loocore.core.progress import Progress
@@ -46,7 +46,7 @@ class KernelModel(Model):
             raise ValueError('the "density" score is not a loss to minimise; select by "ise" or "log"')
         require_variation(search.data.X, "X", search.data.weights)
         if search.grid is not None:
-            return super().tune(search)
+            return super().tune(replace(search, grid=as_magnitudes(search.grid)))
         return tune_bandwidth(lambda bandwidth: self.risk_at(bandwidth, search), search)
 
 

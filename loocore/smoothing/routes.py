@@ -69,8 +69,12 @@ class Trace:
 
 @contextmanager
 def tracing(*, off: Collection[str] = (), force: Collection[str] = ()) -> Iterator[Trace]:
-    """Trace this thread's kernel sums, with some routes `off`, and some run whenever they can."""
-    trace = Trace(off, force)
+    """Trace this thread's kernel sums. The trace keeps the last one, and printing a result runs more.
+
+    `off` names routes to switch off, and `force` those to run whatever direct sums would cost. Both also
+    hold within subtraction, whose inner routes are not listed. pyx/gauss/README.md has an example.
+    """
+    trace = Trace(*([names] if isinstance(names, str) else names for names in (off, force)))
     token = TRACE.set(trace)
     try:
         yield trace

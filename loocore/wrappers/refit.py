@@ -93,7 +93,7 @@ class Refit(Model):
         estimator, X = _fresh_copy(self.estimator), _features(data)
         options = {} if data.weights is None else {"sample_weight": data.weights.copy()}
         estimator.fit(X, data.y.copy(), **options)
-        return EstimatorFit(estimator, X.shape[1])
+        return EstimatorFit(estimator, X.shape[1] if len(X.shape) > 1 else 1)
 
 
 def _features(data: Data) -> Any:

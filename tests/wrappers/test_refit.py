@@ -4,6 +4,7 @@ import polars
 import pytest
 import scipy.sparse
 from sklearn import compose, ensemble, linear_model, model_selection, neighbors, pipeline, preprocessing
+from sklearn.feature_extraction.text import CountVectorizer
 
 from loocore import OLS, Refit, Ridge, Truncated, compare, kfold, loo
 from loocore.core import progress
@@ -94,3 +95,11 @@ def test_it_can_be_truncated(sample):
 def test_bad_input(sample, call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(*sample)
+
+
+@pytest.mark.parametrize("kind", [list, pandas.Series])
+def test_a_column_of_documents(kind, rng):
+    texts, y = ["a cat", "big fish", "big cat"] * 4, rng.normal(size=12)
+    reader = pipeline.make_pipeline(CountVectorizer(), linear_model.Lasso(0.01))
+    expected = model_selection.cross_val_predict(reader, texts, y, cv=12)
+    assert loo(Refit(reader), kind(texts), y).predictions == pytest.approx(expected)

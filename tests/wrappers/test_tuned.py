@@ -29,8 +29,6 @@ def test_a_tuned_density(rng):
         others = np.delete(x, row)
         expected = select(KernelDensity(), others, grid=grid).model.fit(others).log_density(x[row])
         assert result.log_density[row] == expected[0]
-    whole = select(KernelDensity(), x, grid=grid).result
-    assert result.losses + 2 * result.predictions == pytest.approx(whole.losses + 2 * whole.predictions)
 
 
 def test_it_prints_as_it_is_typed():
@@ -50,3 +48,14 @@ def test_it_prints_as_it_is_typed():
 def test_bad_input(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_each_refit_brings_its_own_integral(rng):
+    x, labels = rng.normal(size=40), np.arange(40) % 2
+    risks = []
+    for fold in 0, 1:
+        train = x[labels != fold]
+        h = select(KernelDensity(), train).model.bandwidth
+        integral = KernelDensity(h * 2**0.5).fit(train).predict(train).mean()
+        risks.append(integral - 2 * KernelDensity(h).fit(train).predict(x[labels == fold]).mean())
+    assert kfold(Tuned(KernelDensity()), x, folds=labels).risk == pytest.approx(np.mean(risks))
