@@ -40,7 +40,7 @@ def loo(
     y : array_like of shape (n,) or (n, m), optional
         The response, or m responses. Leave it out for `Mean` and for densities.
     groups : array_like of shape (n,), optional
-        One label a row, such as a firm or a patient. A group is never split: each is left out whole, and intervals take
+        One label a row, such as a firm or a patient. Each group is left out whole, and intervals take
         groups as the independent units.
     gap : int, default 0
         For rows in time order: row i is predicted without the rows i - gap to i + gap, and intervals
@@ -172,6 +172,9 @@ def cross_validate(model: Model, data: Data, folds: Scheme, loss: Loss, threads:
         raise data.diagnosis() from None
     risk = loss.risk(held, data, threads)
     if not math.isfinite(risk):
+        if held.optimism is not None and held.log_density is not None and held.log_density.min() == -math.inf:
+            row = held.log_density.argmin()
+            raise ValueError(f"the held-out density is 0 in row {row}, so its log is infinite")
         raise data.diagnosis()
     return Result(model, data, folds, loss, held, risk, threads)
 

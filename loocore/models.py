@@ -1,16 +1,16 @@
 """What a model is. docs/extending.md shows how to write one."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from loocore.core.curve import Curve
-from loocore.core.folds import Folds
 from loocore.core.inputs import Data, as_data
 from loocore.core.lazy import cached_property
 from loocore.core.schemes import Gap, Scheme
@@ -57,7 +57,9 @@ class Search:
 
     def hold_out(self, model: "Model") -> HeldOut:
         if isinstance(self.folds, Splits):
-            return _by_refits(model, self.data, self.folds, self.loss, self.threads)
+            self.data.require_finite()
+            name = type(model).__name__
+            return refit_each(model.refit, name, self.data, self.folds, self.loss, self.threads)
         return model.hold_out(self.data, self.folds, self.loss, self.threads)
 
 
@@ -253,12 +255,13 @@ class Model:
             return self.fit_data(data, threads)
         data.require_finite()
         arrays = [read_only(data.X), read_only(data.y)] if self.takes_y else [read_only(data.X)]
+        fresh = copy.deepcopy(self)  # a fit that keeps state must not carry rows into the next
         if data.weights is None:
-            fitted = self.fit(*arrays)
+            fitted = fresh.fit(*arrays)
         elif takes_argument(self.fit, "weights"):
-            fitted = self.fit(*arrays, weights=read_only(data.weights))
+            fitted = fresh.fit(*arrays, weights=read_only(data.weights))
         else:
-            raise TypeError(f"{type(self).__name__}.fit takes no weights")
+            raise TypeError(f"{type(self).__name__}.fit takes no weights: give it an argument of that name")
         return (OwnDensity if data.y is None else OwnFit)(fitted, type(self).__name__, data.X.shape[1])
 
     def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
@@ -267,7 +270,7 @@ class Model:
         Parameters
         ----------
         data : Data
-        folds : Folds, or None for leave-one-out
+        folds : Folds, Gap, or None for leave-one-out
         loss : Loss
         threads : int
 
@@ -283,14 +286,23 @@ class Model:
         array([4. , 3.5, 1.5])
         """
         data.require_finite()
+        if self.tunable is not None and getattr(self, self.tunable, None) is None:
+            raise ValueError(
+                f"{type(self).__name__} has no {self.tunable}: give one, or let select choose it"
+            )
         given = None
         if not isinstance(folds, Gap):
             labels = None if folds is None else folds.labels
             given = self.predict_held_out(*map(read_only, (data.X, data.y, labels, data.weights)))
         if given is None:
-            return _by_refits(self, data, folds, loss, threads)
-        values = checked(given, f"{type(self).__name__}.predict_held_out", len(data.X))
-        return _completed(HeldOut.of(values, data), 1.0, self, data, loss, threads)
+            return refit_each(self.refit, type(self).__name__, data, folds, loss, threads)
+        source = f"{type(self).__name__}.predict_held_out"
+        held = HeldOut.of(checked(given, source, len(data.X), is_log=data.y is None), data)
+        held.optimism = 1.0
+        if loss.adds_integral:
+            whole: Any = self.refit(data, threads)
+            held.offset = whole.squared_integral(threads)
+        return held
 
     def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
         """Family hook: how each row moves the others' leave-one-out fits, for intervals. No weight is zero.
@@ -332,6 +344,8 @@ class Model:
         if self.tunable is None:
             name = type(self).__name__
             raise TypeError(f"{name} has no parameter to select; use compare to choose between models")
+        if not (is_dataclass(self) and hasattr(self, self.tunable)):
+            raise TypeError(f"{type(self).__name__} must be a dataclass with the field {self.tunable!r}")
         if getattr(self, self.tunable) is not None:
             raise ValueError(
                 f"select chooses the parameter left as None, but {self!r} has its {self.tunable}"
@@ -399,8 +413,10 @@ class Model:
         >>> len(Ridge().tune(models.Search(data, None, loss, None, False, 1)))
         1
         """
-        if search.grid is None or search.per_response:
-            raise ValueError(f"select needs a grid for {type(self).__name__}, and no per_response")
+        if search.per_response:
+            raise ValueError("per_response is for Ridge")
+        if search.grid is None:
+            raise ValueError(f"select needs a grid for {type(self).__name__}")
         values = [tuple(point) if search.grid.ndim == 2 else point for point in search.grid.tolist()]
         return [Curve.through(search.grid, np.array([self.risk_at(value, search) for value in values]))]
 
@@ -444,21 +460,6 @@ class Model:
 
 
 _LOSSES_WITHOUT_INTEGRAL = {name: loss for name, loss in DENSITY_LOSSES.items() if not loss.adds_integral}
-
-
-def _by_refits(model: Model, data: Data, scheme: Scheme | Splits, loss: Loss, threads: int) -> HeldOut:
-    data.require_finite()
-    values, optimism = refit_each(model.refit, type(model).__name__, data, scheme, threads)
-    held = HeldOut.of(values, data.take(scheme.tested) if isinstance(scheme, Splits) else data)
-    return _completed(held, optimism, model, data, loss, threads)
-
-
-def _completed(held: HeldOut, optimism: float, model: Model, data: Data, loss: Loss, threads: int) -> HeldOut:
-    held.optimism = optimism
-    if loss.adds_integral:
-        whole: Any = model.refit(data, threads)
-        held.offset = whole.squared_integral(threads)
-    return held
 
 
 def check_model(model: object) -> None:
