@@ -7,11 +7,11 @@ The environment variable LOOCORE_INSTRUCTION_SET picks the build that is checked
 """
 
 import argparse
-import functools
 import itertools
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from kernel_oracle import SHAPES as TIDY_SHAPES
@@ -85,6 +85,12 @@ FOLDS = {
     "lopsided": lambda rng, x: rng.integers(3, size=len(x)) * (rng.random(len(x)) < 0.02),
 }
 
+ORDERS = {  # of the rows, for a gap
+    "shuffled": lambda rng, x: rng.permutation(len(x)),
+    "sorted": lambda rng, x: np.argsort(x),
+    "drifting": lambda rng, x: np.argsort(x + rng.normal(size=len(x)) / 10),
+}
+
 TARGETS = {
     "training rows": lambda rng, X, h: X[rng.integers(len(X), size=len(X))],
     "nearby": lambda rng, X, h: X + h * rng.normal(size=X.shape) * 10 ** rng.uniform(-1, 1.5, (len(X), 1)),
@@ -106,25 +112,26 @@ class Problem:
     weights: np.ndarray | None
     labels: np.ndarray | None
     targets: np.ndarray | None
+    gap: int = 0
 
     def solve(self):
         model, X, y = self.model, self.X, self.y
         if self.targets is not None:
             fitted = model.fit(X, y, weights=self.weights)
             return fitted.log_density(self.targets) if y is None else fitted.predict(self.targets)
-        verb = loo if self.labels is None else functools.partial(kfold, folds=self.labels)
+        verb = partial(loo, gap=self.gap) if self.labels is None else partial(kfold, folds=self.labels)
         result = verb(model, X, y, weights=self.weights, loss="log" if y is None else "absolute")
         return result.log_density if y is None else result.predictions
 
     def is_slow_to_check(self):
-        refits = Refits(self.X, self.y, self.model.bandwidth, self.weights, self.labels, self.targets)
+        refits = Refits(self.X, self.y, self.model.bandwidth, self.weights, self.labels, self.targets, self.gap)
         step = len(refits.targets) // 30 + 1
         for row in range(step // 2, len(refits.targets), step):
             refits.regression(row, degree=1)
         return refits.integer_terms * step > 1e7
 
     def check(self):
-        setting = {"weights": self.weights, "labels": self.labels, "targets": self.targets}
+        setting = {"weights": self.weights, "labels": self.labels, "targets": self.targets, "gap": self.gap}
         assert_refits(self.model, self.solve(), self.X, self.y, **setting)
 
 
@@ -148,6 +155,7 @@ def draw(seed, most_rows=None):
         units = 2.0 ** rng.integers(-40, 40, d)
         X, h = X * units, h * units
     y = weights = labels = targets = None
+    gap = 0
     if kind == "density":
         model = KernelDensity(h)
     else:
@@ -162,9 +170,16 @@ def draw(seed, most_rows=None):
         labels[-2:] = 0, 1
     elif scheme < 0.65:
         targets = pick(TARGETS, X, h)[: rng.choice([5, 3000])]
+    elif scheme < 0.85 and n > 4:
+        gap = int((n // 2 - 1) ** rng.random())
+        names.append(f"gap {gap}")
+        order = pick(ORDERS, x)
+        X, y, weights = (None if values is None else values[order] for values in (X, y, weights))
+        if weights is not None:
+            weights[[0, -1]] = 1
     verb = "loo" if labels is None and targets is None else "kfold" if targets is None else "predict"
     title = f"seed {seed}: {verb} of a {kind}, {n} x {d}, bandwidth {h[0]:.2g}, {', '.join(names)}"
-    problem = Problem(title, model, X, y, weights, labels, targets)
+    problem = Problem(title, model, X, y, weights, labels, targets, gap)
     return draw(seed, 2 * n // 3) if kind == "line" and problem.is_slow_to_check() else problem
 
 

@@ -29,11 +29,12 @@ def as_integers(values):
 class Refits:
     """Of each target without its fold, or of each new point if there are `targets`."""
 
-    def __init__(self, X, y, bandwidth, weights=None, labels=None, targets=None):
+    def __init__(self, X, y, bandwidth, weights=None, labels=None, targets=None, gap=0):
         self.X, self.y = np.asfortranarray(columns(X)), None if y is None else columns(y)
         self.targets = self.X if targets is None else columns(targets)
         self.bandwidth = np.broadcast_to(np.asarray(bandwidth, float), self.X.shape[1])
         self.weights = np.ones(len(self.X)) if weights is None else np.asarray(weights, float)
+        self.gap = gap
         self.labels = np.arange(len(self.X)) if labels is None and targets is None else labels
         self.integer_terms = 0  # a measure of the slow work done so far
 
@@ -58,7 +59,7 @@ class Refits:
 
     def _training(self, row):
         present = self.weights > 0
-        return present if self.labels is None else present & (self.labels != self.labels[row])
+        return present if self.labels is None else present & (np.abs(self.labels - self.labels[row]) > self.gap)
 
     def _squares(self, row):
         return (((self.X - self.targets[row]) / self.bandwidth) ** 2).sum(axis=1)
@@ -188,9 +189,9 @@ class Refits:
         return as_integers(self.y)
 
 
-def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=None, rows=None):
+def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=None, gap=0, rows=None):
     """Hold the promise at `rows`, by default all."""
-    refits, got = Refits(X, y, model.bandwidth, weights, labels, targets), columns(got)
+    refits, got = Refits(X, y, model.bandwidth, weights, labels, targets, gap), columns(got)
     floor = 0 if y is None else UNDERFLOW * abs(refits.y).max(axis=0)
     for row in range(len(got)) if rows is None else rows:
         if y is None:

@@ -47,7 +47,7 @@ class Neighbours(Smoother):
     def log_density(self) -> Floats:
         with Progress("kernel sums") as progress:
             return kernel_density(
-                self.X, self.weights, None, None, 0, self.bandwidths, False, self.threads, progress
+                self.X, self.weights, None, None, 0, 0, self.bandwidths, False, self.threads, progress
             )[0]
 
     @cached_property

@@ -190,16 +190,16 @@ class KernelRegressionFit(Fitted):
 
 
 def _density(
-    data: Data, targets: Floats | None, folds: Folds | None, bandwidths: Floats, integrate: bool, threads: int
+    data: Data, targets: Floats | None, folds: Scheme, bandwidths: Floats, integrate: bool, threads: int
 ) -> tuple[Floats, float, int]:
     with Progress("kernel sums") as progress:
         return kernel_density(
-            data.X, data.weights, targets, *_labels(folds), bandwidths, integrate, threads, progress
+            data.X, data.weights, targets, *_exclusion(folds), bandwidths, integrate, threads, progress
         )
 
 
 def _smooth(
-    model: KernelRegression, data: Data, targets: Floats | None, folds: Folds | None, threads: int
+    model: KernelRegression, data: Data, targets: Floats | None, folds: Scheme, threads: int
 ) -> tuple[Floats, Floats | None, int]:
     assert data.y is not None
     y, columns = data.y, data.X.shape[1]
@@ -209,7 +209,7 @@ def _smooth(
     def smooth(X: Floats, at: Floats | None, bandwidths: Floats, **options: Any) -> Any:
         with Progress("kernel sums") as progress:
             return kernel_regression(
-                X, y, data.weights, at, *_labels(folds), bandwidths,
+                X, y, data.weights, at, *_exclusion(folds), bandwidths,
                 model.stabilizer, model.degree, threads, progress, **options,
             )  # fmt: skip
 
@@ -252,8 +252,11 @@ def _check_bandwidth(value: object) -> float:
     return bandwidth
 
 
-def _labels(folds: Folds | None) -> tuple[NDArray[np.int32] | None, int]:
-    return (None, 0) if folds is None else (folds.labels, folds.count)
+def _exclusion(scheme: Scheme) -> tuple[NDArray[np.int32] | None, int, int]:
+    """The labels, the number of folds and the gap."""
+    if scheme is None:
+        return None, 0, 0
+    return (scheme.labels, scheme.count, 0) if isinstance(scheme, Folds) else (None, 0, scheme.width)
 
 
 def _snapshot(data: Data) -> Data:

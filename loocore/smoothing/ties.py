@@ -63,7 +63,7 @@ class ExcessTies:
         """The "ise" criterion, where a row is held out with the copies that rounding does not explain."""
         width, weights = np.array([bandwidth], float), self.weights
         log_others, integral, _ = kernel_density(
-            self.values, weights, None, None, 0, width, True, threads, None
+            self.values, weights, None, None, 0, 0, width, True, threads, None
         )
         others, copies = weights.sum() - weights, weights * self.copies_kept
         held_out = (others * np.exp(log_others) + copies * math.exp(kernel_log_peak(width))) / (

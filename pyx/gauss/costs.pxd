@@ -14,6 +14,7 @@ cdef enum:
     BAND_ROW_COST = 15
     STRETCH_ROW_COST = 10  # for each term
     SUBTRACTION_ROW_COST = 100  # for each term, and two more for the copies
+    HALVING_ROW_COST = 8  # at each level in one column, for each term and two more
     LATTICE_NODE_COST = 5  # for each field
 
     FEW_TARGETS = 32  # so few that scanning all sources costs less than sorting them

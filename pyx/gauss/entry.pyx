@@ -28,9 +28,10 @@ cnp.import_array()
 TRACE = contextvars.ContextVar("loocore routes", default=None)  # see loocore.smoothing.routes
 
 
-cdef Problem pose_arrays(X, y, weights, targets, labels, Py_ssize_t folds, bandwidth, int degree):
+cdef Problem pose_arrays(X, y, weights, targets, labels, Py_ssize_t folds, Py_ssize_t gap, bandwidth, int degree):
     cdef Smoother model = Smoother(view(X), view(y), view(weights), <double*>address(bandwidth), 0.0, degree, False)
     cdef Problem p = pose(&model, view(targets), NULL)
+    p.exclusion.gap = gap
     if labels is not None:
         p.exclusion.labels, p.exclusion.folds = <int32_t*>address(labels), folds
     return p
@@ -54,8 +55,8 @@ cdef void run_problem(Problem* p, uint8_t* wanted, int threads, progress) except
         trace.add([log.steps[k] for k in range(log.count)], route_of_row, wanted != NULL)
 
 
-def kernel_density(X, weights, targets, labels, folds, bandwidth, bint integrate, int threads, progress):
-    cdef Problem p = pose_arrays(X, None, weights, targets, labels, folds, bandwidth, 0)
+def kernel_density(X, weights, targets, labels, folds, gap, bandwidth, bint integrate, int threads, progress):
+    cdef Problem p = pose_arrays(X, None, weights, targets, labels, folds, gap, bandwidth, 0)
     cdef cnp.ndarray log_density = new_vector(p.targets.rows)
     cdef double pair_total = NAN
     p.out, p.pair_total = <double*>address(log_density), &pair_total if integrate else NULL
@@ -64,10 +65,10 @@ def kernel_density(X, weights, targets, labels, folds, bandwidth, bint integrate
 
 
 def kernel_regression(
-    X, y, weights, targets, labels, folds, bandwidth, double stabilizer, int degree, int threads, progress,
+    X, y, weights, targets, labels, folds, gap, bandwidth, double stabilizer, int degree, int threads, progress,
     bint rotated=False, wanted=None,
 ):
-    cdef Problem p = pose_arrays(X, y, weights, targets, labels, folds, bandwidth, degree)
+    cdef Problem p = pose_arrays(X, y, weights, targets, labels, folds, gap, bandwidth, degree)
     cdef cnp.ndarray predictions = new_like(p.targets.rows, y)
     cdef cnp.ndarray residuals = new_like(p.targets.rows, y) if targets is None else None
     flags = None if wanted is None else np.append(wanted, np.zeros(16, bool))  # they are read by words
@@ -102,7 +103,7 @@ def rotate(cnp.ndarray X, cnp.ndarray origin, cnp.ndarray axes):
 
 def fingerprint(X, y, weights, int threads):
     bandwidth = np.ones(X.shape[1])
-    cdef Problem p = pose_arrays(X, y, weights, None, None, 1, bandwidth, 0)
+    cdef Problem p = pose_arrays(X, y, weights, None, None, 1, 0, bandwidth, 0)
     cdef Call call
     cdef Team team = begin(&call, threads)
     with nogil:
@@ -112,7 +113,7 @@ def fingerprint(X, y, weights, int threads):
 
 
 def gaussian_sums(X, values, weights, bandwidth, int order, int threads):
-    cdef Problem p = pose_arrays(X, values, weights, None, None, 1, bandwidth, 0)
+    cdef Problem p = pose_arrays(X, values, weights, None, None, 1, 0, bandwidth, 0)
     cdef Py_ssize_t terms = count_terms(p.x.columns, order), channels = 1 + p.y.columns
     cdef cnp.ndarray sums = new_columns(p.x.rows, channels * terms)
     p.output, p.weight_order, p.response_order, p.out = SUMS, order, order, <double*>address(sums)
@@ -121,7 +122,7 @@ def gaussian_sums(X, values, weights, bandwidth, int order, int threads):
 
 
 def line_nodes(X, values, weights, bandwidth, double most_boxes, int threads):
-    cdef Problem p = pose_arrays(X, values, weights, None, None, 1, bandwidth, 0)
+    cdef Problem p = pose_arrays(X, values, weights, None, None, 1, 0, bandwidth, 0)
     cdef Line line
     cdef Call call
     cdef Team team = begin(&call, threads)

@@ -22,7 +22,7 @@ cdef void add_heavy_rows(const Problem* p, Tally t, Lanes rows) noexcept nogil:
             square = square + deltas[a] * deltas[a]
             deltas[a] = deltas[a] - t.offset[a] if p.weight_order else deltas[a]
         term = kernel_of(square) * channel_at(p, c, lanes_from(row, NULL, row + 1))
-        term = keep(~is_hidden(owners, splat(owner_of(&p.exclusion, row))), term)
+        term = keep(~is_hidden(&p.exclusion, owners, splat(owner_of(&p.exclusion, row))), term)
         sums = t.sums + first_term(p, c)
         sums[0], t.size[c], t.error[c] = sums[0] + term, t.size[c] + vabs(term), t.error[c] + 1e-14 * vabs(term)
         if order_of(p, c):

@@ -6,7 +6,7 @@ from loocore.native.common.team cimport Team
 from loocore.native.gauss.problem cimport Problem
 
 cdef enum:
-    ROUTE_COUNT = 12
+    ROUTE_COUNT = 14
 
 cdef struct Step:  # what became of one route's turn
     int route

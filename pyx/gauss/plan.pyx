@@ -13,12 +13,14 @@ from loocore.native.common.simd cimport round_up
 from loocore.native.common.team cimport Team, doubles, failed, release
 from loocore.native.gauss.cloud cimport flagged_points, make_cloud
 from loocore.native.gauss.costs cimport FEW_TARGETS
+from loocore.native.gauss.exclusion cimport hide_no_other_rows
 from loocore.native.gauss.flags cimport flagged_places, list_flags, new_flags
 from loocore.native.gauss.job cimport Job, direct_cost, has_few_rows, no_cost
 from loocore.native.gauss.problem cimport ROUGH_TOTAL, Problem, fits_lines
 from loocore.native.gauss.routes.band cimport band_applies, band_cost, run_band
 from loocore.native.gauss.routes.direct cimport responses_apply, run_responses, run_tree, tree_applies
 from loocore.native.gauss.routes.expansions cimport expansions_apply, expansions_cost, run_expansions
+from loocore.native.gauss.routes.gaps cimport gap_applies, halving_cost, run_halving, run_window, window_cost
 from loocore.native.gauss.routes.lattice cimport lattice_applies, lattice_cost, run_lattice
 from loocore.native.gauss.routes.line cimport line_applies, line_cost, line_finds_pair_total, run_line
 from loocore.native.gauss.routes.line_sources cimport LINE_TAIL
@@ -58,6 +60,8 @@ cdef struct Route:
 cdef Route[ROUTE_COUNT] ROUTES = [
     Route(b"line",        ROWS,   line_applies,        line_cost,        run_line),
     Route(b"subtraction", ROWS,   subtraction_applies, subtraction_cost, run_subtraction),
+    Route(b"window",      ROWS,   gap_applies,         window_cost,      run_window),
+    Route(b"halving",     ROWS,   gap_applies,         halving_cost,     run_halving),
     Route(b"pairs",       POINTS, pairs_apply,         pairs_cost,       run_pairs),
     Route(b"band",        POINTS, band_applies,        band_cost,        run_band),
     Route(b"stretches",   POINTS, stretches_apply,     stretches_cost,   run_stretches),
@@ -190,7 +194,7 @@ cdef Job open_job(Team* team, Problem* p) noexcept nogil:
 
 
 cdef void solve_part(Team* team, Problem* p) noexcept nogil:
-    """A problem without folds that arises within another. It poses no further ones."""
+    """A problem without folds or a gap that arises within another. It poses no further ones."""
     cdef void** mark = team.newest
     cdef Job job = open_job(team, p)
     serve(team, &job, NULL)
@@ -207,7 +211,7 @@ cdef double sum_all_pairs(Team* team, const Problem* p) noexcept nogil:
     for a in range(p.d):
         bandwidth[a] = p.bandwidth[a] * sqrt(2)
     wider.given_bandwidth, wider.output, wider.pair_total = bandwidth, ROUGH_TOTAL, NULL
-    wider.exclusion.labels, wider.exclusion.folds = NULL, 1
+    hide_no_other_rows(&wider.exclusion)
     solve_part(team, &wider)
     return p.total_weight * average(team, dense(p.out, p.x.rows, 1), p.weights, PLAIN)
 

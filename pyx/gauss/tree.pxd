@@ -3,11 +3,11 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from loocore.native.common.simd cimport clamp, splat, vabs, vec, vmin, where
+from loocore.native.common.simd cimport bits, clamp, splat, vabs, vec, vmin, where
 from loocore.native.common.team cimport Team
 from loocore.native.common.wide cimport Wide
 from loocore.native.gauss.cloud cimport Cloud
-from loocore.native.gauss.exclusion cimport NOBODY, SEVERAL, is_hidden
+from loocore.native.gauss.exclusion cimport Exclusion, is_hidden
 from loocore.native.gauss.finishers.tally cimport Tally, tally_of
 from loocore.native.gauss.problem cimport Problem
 
@@ -15,11 +15,14 @@ cdef enum:
     LEAF = 16
     FAR_PIVOT = 400  # a squared distance; up to it, rounding moves a kernel by under 2e-13
 
+cdef struct Owners:  # of some sources; inverted if there are none
+    int32_t least, greatest
+
 cdef struct Tree:  # node 1 is the root, node k has children 2k and 2k + 1, and leaves are runs of the cloud
     Cloud cloud
     Py_ssize_t first_leaf
     double* boxes  # [node][axis][low, high]; inverted past the end of the cloud
-    int32_t* owners  # the one owner of a node's sources of positive weight, or else SEVERAL or NOBODY
+    Owners* owners  # of each node's sources of positive weight
     double omitted  # a bound on the kernel, beside the pivot's, of sources that are not in the cloud
 
 cdef struct Query:  # one vector of targets
@@ -64,19 +67,23 @@ cdef inline vec axis_rounding(const Query* q, Py_ssize_t axis, vec x) noexcept n
 
 
 cdef inline vec node_excess(const Query* q, Py_ssize_t node, Py_ssize_t d) noexcept nogil:
-    """The least excess in a node's box; infinite if it is empty or holds only the target's fold."""
+    """The least excess in a node's box; infinite if its sources are none or all hidden from the target."""
     cdef const double* box = q.tree.boxes + 2 * node * d
     cdef vec nearest, excess = splat(0.0)
+    cdef Owners owners = q.tree.owners[node]
+    cdef const Exclusion* e = &q.p.exclusion
+    cdef bits hidden
     cdef Py_ssize_t a
-    if q.tree.owners[node] == NOBODY:
+    if owners.least > owners.greatest:
         return splat(INFINITY)
     for a in range(d):
         nearest = clamp(q.target[a], box[2 * a], box[2 * a + 1])
         excess = excess + axis_excess(q, a, d, nearest)
         if d > 1 and q.far:
             excess = excess - axis_rounding(q, a, nearest)
-    if q.tree.owners[node] != SEVERAL:
-        excess = where(is_hidden(q.owner, splat(q.tree.owners[node])), splat(INFINITY), excess)
+    if owners.greatest - owners.least <= 2 * e.gap:
+        hidden = is_hidden(e, q.owner, splat(owners.least)) & is_hidden(e, q.owner, splat(owners.greatest))
+        excess = where(hidden, splat(INFINITY), excess)
     return excess
 
 

@@ -5,7 +5,7 @@
 # not matter beside what each channel has summed so far.
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.stdint cimport INT32_MAX, int32_t
 
 from loocore.native.common.simd cimport (
     LANES, at_most, bits, ceil_div, clamp, gather, keep, lane_flags, less, load, load_ints, max_lanes, min_lanes, splat,
@@ -14,7 +14,7 @@ from loocore.native.common.simd cimport (
 from loocore.native.common.team cimport Team, allocate, doubles, failed, run
 from loocore.native.common.wide cimport Wide, exact_sum, wide_product, wide_reciprocal, wide_sum, widen
 from loocore.native.gauss.cloud cimport Cloud
-from loocore.native.gauss.exclusion cimport NOBODY, SEVERAL, is_hidden, joint_owner
+from loocore.native.gauss.exclusion cimport is_hidden
 from loocore.native.gauss.finishers.lines cimport slope_share
 from loocore.native.gauss.finishers.tally cimport clear_sums
 from loocore.native.gauss.kernel cimport kernel_of, negligible_excess
@@ -25,11 +25,15 @@ cdef struct Growth:
     Py_ssize_t d
 
 
+cdef inline Owners joined(Owners a, Owners b) noexcept nogil:
+    return Owners(min(a.least, b.least), max(a.greatest, b.greatest))
+
+
 cdef void box_leaves(void* context, Py_ssize_t batch, int thread) noexcept nogil:
     cdef Tree tree = (<Growth*>context).tree
     cdef Py_ssize_t leaf, a, i, start, d = (<Growth*>context).d
     cdef vec low, high, v
-    cdef int32_t owner
+    cdef Owners owners
     for leaf in range(1024 * batch, min(1024 * (batch + 1), tree.first_leaf)):
         start = leaf * LEAF
         for a in range(d):
@@ -40,11 +44,11 @@ cdef void box_leaves(void* context, Py_ssize_t batch, int thread) noexcept nogil
                     low, high = vmin(low, v), vmax(high, v)
             tree.boxes[2 * ((tree.first_leaf + leaf) * d + a)] = min_lanes(low)
             tree.boxes[2 * ((tree.first_leaf + leaf) * d + a) + 1] = max_lanes(high)
-        owner = NOBODY
+        owners = Owners(INT32_MAX, -1)
         for i in range(start, min(start + LEAF, tree.cloud.count)):
-            if tree.cloud.values[i] > 0 and owner != SEVERAL:
-                owner = joint_owner(owner, tree.cloud.owners[i])
-        tree.owners[tree.first_leaf + leaf] = owner
+            if tree.cloud.values[i] > 0:
+                owners = joined(owners, Owners(tree.cloud.owners[i], tree.cloud.owners[i]))
+        tree.owners[tree.first_leaf + leaf] = owners
 
 
 cdef void grow_tree(Team* team, Tree* tree, Py_ssize_t d) noexcept nogil:
@@ -55,7 +59,7 @@ cdef void grow_tree(Team* team, Tree* tree, Py_ssize_t d) noexcept nogil:
     while tree.first_leaf * LEAF < tree.cloud.count:
         tree.first_leaf *= 2
     tree.boxes = doubles(team, 2 * tree.first_leaf * width)
-    tree.owners = <int32_t*>allocate(team, 8 * tree.first_leaf)
+    tree.owners = <Owners*>allocate(team, 2 * tree.first_leaf * sizeof(Owners))
     growth.tree, growth.d = tree[0], d
     run(team, box_leaves, &growth, ceil_div(tree.first_leaf, 1024), 0.4 * tree.cloud.count * width)
     if failed(team):
@@ -65,7 +69,7 @@ cdef void grow_tree(Team* team, Tree* tree, Py_ssize_t d) noexcept nogil:
         for k from 0 <= k < width by 2:
             tree.boxes[node * width + k] = min(left[k], left[width + k])
             tree.boxes[node * width + k + 1] = max(left[k + 1], left[width + k + 1])
-        tree.owners[node] = joint_owner(tree.owners[2 * node], tree.owners[2 * node + 1])
+        tree.owners[node] = joined(tree.owners[2 * node], tree.owners[2 * node + 1])
 
 
 cdef Wide exact_excess(const Query* q, const vec* x) noexcept nogil:
@@ -108,7 +112,7 @@ cdef inline void leaf_excess(const Query* q, Py_ssize_t start, Py_ssize_t d, vec
         store(absent + j, keep(at_most(load(cloud.values + start + j), splat(0.0)), splat(INFINITY)))
         store(owners + j, load_ints(cloud.owners + start + j))
     for j in range(LEAF):
-        excess[j] = vmax(keep(is_hidden(q.owner, splat(owners[j])), splat(INFINITY)), splat(absent[j]))
+        excess[j] = where(is_hidden(&q.p.exclusion, q.owner, splat(owners[j])), splat(INFINITY), splat(absent[j]))
     for a in range(d):
         for j in range(LEAF):
             x = splat(cloud.coordinates[a * cloud.stride + start + j])

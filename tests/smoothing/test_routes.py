@@ -164,7 +164,7 @@ def test_direct_sums_report_progress_and_stop_if_that_raises(rng):
 
     X = rng.normal(size=(300_000, 6))  # a minute of work, were it not stopped
     with pytest.raises(InterruptedError) as stopped:
-        kernel_density(X, None, None, None, 0, np.ones(6), False, 2, progress)
+        kernel_density(X, None, None, None, 0, 0, np.ones(6), False, 2, progress)
     assert 0 <= stopped.value.args[0] < 1
 
 

@@ -5,7 +5,7 @@
 
 from loocore.native.common.matrix cimport Lanes, put
 from loocore.native.common.simd cimport at_most, bits, lane_flags, less, splat, vabs, vec, vexp, vlog, vmax
-from loocore.native.gauss.exclusion cimport has_folds, training_weight
+from loocore.native.gauss.exclusion cimport hides_other_rows, training_weight
 from loocore.native.gauss.finishers.lines cimport fit_any_lines
 from loocore.native.gauss.finishers.sums cimport put_bounded_sums, put_sums
 from loocore.native.gauss.finishers.tally cimport Tally, put_prediction
@@ -22,7 +22,7 @@ cdef inline bits put_log_density(
     const Problem* p, const Tally* t, Lanes rows, vec exponent, bint scaled
 ) noexcept nogil:
     cdef vec value
-    if p.weights.data == NULL and not has_folds(&p.exclusion):  # one reciprocal serves every row
+    if p.weights.data == NULL and not hides_other_rows(&p.exclusion):  # one reciprocal serves every row
         value = vlog(t.sums[0] * (1 / (p.total_weight - p.exclusion.held_out))) + p.log_peak
     else:
         value = vlog(t.sums[0] / training_weight(&p.exclusion, &p.weights, rows)) + p.log_peak

@@ -141,7 +141,7 @@ cdef inline Py_ssize_t end_of_crowd(const Job* job, Py_ssize_t start, Py_ssize_t
 
 
 cdef bint expansions_apply(const Job* job) noexcept nogil:
-    return job.p.d <= 2 and has_many_sorted(job)
+    return job.p.d <= 2 and job.p.exclusion.gap == 0 and has_many_sorted(job)
 
 
 cdef double expansions_cost(Team* team, Job* job) noexcept nogil:

@@ -15,7 +15,7 @@ from loocore.native.common.simd cimport (
 from loocore.native.common.team cimport Team, allocate, doubles, failed, poll, release, run, zeros
 from loocore.native.gauss.cloud cimport Cloud
 from loocore.native.gauss.costs cimport LATTICE_NODE_COST, stamp_cost
-from loocore.native.gauss.exclusion cimport has_folds
+from loocore.native.gauss.exclusion cimport hides_other_rows
 from loocore.native.gauss.finishers.finish cimport finish
 from loocore.native.gauss.finishers.tally cimport Tally, assume_reach, own_term, prefetch_outputs, tally_of
 from loocore.native.gauss.heavy cimport add_heavy_rows, light_bound, light_part
@@ -266,7 +266,7 @@ cdef bint has_crowded_node(const Job* job) noexcept nogil:
 
 
 cdef bint lattice_applies(const Job* job) noexcept nogil:
-    return 2 <= job.p.d <= 3 and not has_folds(&job.p.exclusion) and has_many_sorted(job)
+    return 2 <= job.p.d <= 3 and not hides_other_rows(&job.p.exclusion) and has_many_sorted(job)
 
 
 cdef double lattice_cost(Team* team, Job* job) noexcept nogil:

@@ -144,7 +144,7 @@ cdef void choose_neighbours(
 cdef bint line_applies(const Job* job) noexcept nogil:
     cdef const Problem* p = job.p
     cdef bint is_flat = p.weight_order and (p.high[0] - p.low[0]) * p.scale[0] < 0.25  # no slope would pass
-    return p.d == 1 and job.unserved == NULL and not is_flat
+    return p.d == 1 and p.exclusion.gap == 0 and job.unserved == NULL and not is_flat
 
 
 cdef double line_cost(Team* team, Job* job) noexcept nogil:

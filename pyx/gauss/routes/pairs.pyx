@@ -78,7 +78,7 @@ cdef void meet_blocks(const Tournament* game, Py_ssize_t first, Py_ssize_t secon
     cdef Py_ssize_t row, start, j, c, stop = min((second + 1) * PAIR_BLOCK, round_up(cloud.count, 8))
     cdef const double* values
     cdef double* sums
-    cdef vec kernel
+    cdef vec kernel, owners
     cdef bits hidden
     cdef int v, k
     for row from first * PAIR_BLOCK <= row < min((first + 1) * PAIR_BLOCK, cloud.count) by STRIP * LANES:
@@ -90,7 +90,8 @@ cdef void meet_blocks(const Tournament* game, Py_ssize_t first, Py_ssize_t secon
         if not leaves_one_out(&job.p.exclusion):
             for j in range(start, stop):
                 for v in range(STRIP):
-                    hidden = is_hidden(load_ints(cloud.owners + row + v * LANES), splat(cloud.owners[j]))
+                    owners = load_ints(cloud.owners + row + v * LANES)
+                    hidden = is_hidden(&job.p.exclusion, owners, splat(cloud.owners[j]))
                     kernels[(j - start) * STRIP + v] = keep(~hidden, kernels[(j - start) * STRIP + v])
         if first == second:  # each pair once, and no row with itself
             for j in range(min(stop - start, <Py_ssize_t>(STRIP * LANES))):

@@ -9,12 +9,12 @@ from loocore.native.common.simd cimport (
 )
 from loocore.native.common.team cimport Team, failed, poll, release, zeros
 from loocore.native.gauss.cloud cimport Cloud
-from loocore.native.gauss.exclusion cimport NOBODY, is_hidden
+from loocore.native.gauss.exclusion cimport is_hidden
 from loocore.native.gauss.finishers.lines cimport slope_share
 from loocore.native.gauss.finishers.tally cimport Tally, clear_sums
 from loocore.native.gauss.kernel cimport kernel_of, negligible_excess
 from loocore.native.gauss.problem cimport TILE, Field, Problem
-from loocore.native.gauss.tree cimport LEAF, Query, Tree, axis_excess
+from loocore.native.gauss.tree cimport Owners, LEAF, Query, Tree, axis_excess
 
 cdef double[SERIES] TAYLOR = [1 / tgamma(k + 1) for k in range(24)]
 
@@ -61,7 +61,10 @@ cdef void find_patches(Crowd* crowd, Py_ssize_t node, Py_ssize_t start, Py_ssize
     cdef Py_ssize_t i, a, stop = min(start + size, tree.cloud.count)
     cdef double[4] point
     cdef double width = 0
-    if tree.owners[node] in (NOBODY, lane(crowd.q.owner, 0)) or not within_limit(crowd, box):
+    cdef Owners owners = tree.owners[node]
+    if owners.least > owners.greatest or owners.least == owners.greatest == lane(crowd.q.owner, 0):
+        return
+    if not within_limit(crowd, box):
         return
     for a in range(p.d):
         width = max(width, (box[2 * a + 1] - box[2 * a]) * p.scale[a])
@@ -110,7 +113,7 @@ cdef inline void load_patch_tile(const Crowd* crowd, const Patch* patch, PatchTi
     cdef bits present
     for i from 0 <= i < tile.count by LANES:
         present = first_lanes(tile.count - i) & less(splat(0.0), load(cloud.values + tile.start + i))
-        present = present & ~is_hidden(q.owner, load_ints(cloud.owners + tile.start + i))
+        present = present & ~is_hidden(&q.p.exclusion, q.owner, load_ints(cloud.owners + tile.start + i))
         excess = splat(0.0)
         for a in range(d):
             x[a] = load(cloud.coordinates + a * cloud.stride + tile.start + i)

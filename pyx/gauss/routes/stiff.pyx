@@ -94,7 +94,7 @@ cdef inline void load_sources(const Plane* plane, Pack* pack, Py_ssize_t start) 
     for a in range(q.p.d):
         x[a] = load(cloud.coordinates + a * cloud.stride + start)
     cdef Wide excess = exact_excess(q, x)
-    cdef bits present = less(splat(0.0), weight) & ~is_hidden(q.owner, load_ints(cloud.owners + start))
+    cdef bits present = less(splat(0.0), weight) & ~is_hidden(&q.p.exclusion, q.owner, load_ints(cloud.owners + start))
     present = present & less(excess.high, splat(RIDGE_EXCESS))
     pack.excess, pack.root_weight = wide_keep(present, excess), keep(present, vsqrt(weight))
     place_pack(plane, pack, x, present)

@@ -6,7 +6,7 @@ from loocore.native.common.matrix cimport dense
 from loocore.native.common.team cimport Team, allocate, alone, failed, release, run
 from loocore.native.gauss.cloud cimport FINEST_ORDER, Cloud
 from loocore.native.gauss.costs cimport STRETCH_ROW_COST
-from loocore.native.gauss.exclusion cimport has_folds
+from loocore.native.gauss.exclusion cimport hides_other_rows
 from loocore.native.gauss.job cimport Job, has_all_sources, has_many_sorted
 from loocore.native.gauss.problem cimport Problem
 from loocore.native.gauss.routes.line cimport lay_line
@@ -95,7 +95,7 @@ cdef void run_stretches(Team* team, Job* job) noexcept nogil:
 
 
 cdef bint stretches_apply(const Job* job) noexcept nogil:
-    return job.p.d == 1 and not has_folds(&job.p.exclusion) and has_all_sources(job) and has_many_sorted(job)
+    return job.p.d == 1 and not hides_other_rows(&job.p.exclusion) and has_all_sources(job) and has_many_sorted(job)
 
 
 cdef double stretches_cost(Team* team, Job* job) noexcept nogil:
