@@ -4,6 +4,7 @@ python -m bench.interval_coverage [--replications 1000] [--sizes 30 100 1000] [-
 """
 
 import argparse
+import re
 import warnings
 import zlib
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
+from scipy import signal as filters
 from scipy import special, stats
 
 from loocore import (
@@ -24,6 +26,8 @@ from loocore import (
     Truncated,
     compare,
     kfold,
+    loo,
+    select,
 )
 
 NOISES = [("normal", "squared"), ("normal", "absolute"), ("t5", "squared"), ("uneven", "squared")]
@@ -37,8 +41,20 @@ def noise(kind, x, rng):
     return rng.normal(size=len(x)) * (np.sqrt((1 + x**2) / 2) if kind == "uneven" else 1)
 
 
+@dataclass(frozen=True)
+class Miss:
+    """A 0/1 loss."""
+
+    margin: float
+
+    def __call__(self, y, prediction):
+        return np.abs(y - prediction) > self.margin
+
+
 def expected_loss(loss, bias, variance):
-    """The absolute loss is for Gaussian errors."""
+    """Other losses than the squared are for Gaussian errors."""
+    if isinstance(loss, Miss):
+        return special.ndtr((np.array([bias, -bias]) - loss.margin) / np.sqrt(variance)).sum(axis=0)
     if loss == "squared":
         return bias**2 + variance
     z = bias / np.sqrt(2 * variance)
@@ -81,6 +97,58 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Dependent:
+    """A `Linear` or `Curve` law whose X and noise are each correlated within groups, or along time."""
+
+    law: Linear | Curve
+    declared: str  # "groups", "unequal groups", "gap" or "blocks"
+    correlation: float
+    count: int = 10  # of groups or blocks
+    loss = "squared"
+
+    def labels(self, n):
+        places = np.arange(n) / n
+        return (self.count * (places**3 if self.declared == "unequal groups" else places)).astype(int)
+
+    def scheme(self, n):
+        if self.declared == "gap":  # the correlation across it is under 0.05
+            return {"gap": 1 + int(-3 / np.log(self.correlation or 0.5))}
+        return {"folds" if self.declared == "blocks" else "groups": self.labels(n)}
+
+    def sample(self, n, rng):
+        r, columns = self.correlation, len(self.law.slope) if isinstance(self.law, Linear) else 1
+        draws = rng.normal(size=(n, columns + 1))
+        if self.declared in ("gap", "blocks"):
+            draws[1:] *= (1 - r * r) ** 0.5
+            draws = filters.lfilter([1], [1, -r], draws, axis=0)
+        else:
+            draws = (1 - r) ** 0.5 * draws + r**0.5 * rng.normal(size=(self.count, columns + 1))[
+                self.labels(n)
+            ]
+        X = draws[:, 1:]
+        return X, draws[:, 0] + (X @ self.law.slope if isinstance(self.law, Linear) else np.sin(2 * X[:, 0]))
+
+    def risk(self, fit, columns):
+        return self.law.risk(fit, columns)
+
+
+@dataclass(frozen=True)
+class Surface:
+    """`Curve`, with further columns that do not matter. The risk is taken over 4,000 fixed points."""
+
+    columns: int
+    loss = "squared"
+
+    def sample(self, n, rng):
+        X = rng.normal(size=(n, self.columns))
+        return X, np.sin(2 * X[:, 0]) + rng.normal(size=n)
+
+    def risk(self, fit, columns):
+        X = self.sample(4000, np.random.default_rng(0))[0]
+        return 1 + np.mean((fit.predict(X) - np.sin(2 * X[:, 0])) ** 2)
+
+
+@dataclass(frozen=True)
 class Density:
     name: str
     loss: str
@@ -115,11 +183,22 @@ class Refitted(Model):
 
 @dataclass(frozen=True)
 class Setting:
-    law: Linear | Curve | Density
+    law: Linear | Curve | Density | Dependent | Surface
     models: tuple  # one, or two to compare
     columns: tuple = (slice(None), slice(None))
     weighted: bool = False
     folds: int | None = None
+    share: float = 1  # of the usual number of samples, for slow settings
+
+    def validate(self, model, X, y, options):
+        options = {**options, "loss": self.law.loss}
+        if isinstance(self.law, Dependent):
+            options |= self.law.scheme(len(X))
+        if model.tunable and getattr(model, model.tunable) is None:
+            return select(model, X, y, **options).result
+        if self.folds or "folds" in options:
+            return kfold(model, X, y, **{"folds": self.folds, **options}, rng=0)
+        return loo(model, X, y, **options)
 
     def trial(self, n, rng):
         """Whether the plain and the default interval cover, and the ratio of their widths."""
@@ -128,14 +207,13 @@ class Setting:
         options = {"weights": w if self.weighted else None, "n_threads": 1}
         results, truth, losses = [], 0, 0
         for model, columns, sign in zip(self.models, self.columns, (1, -1), strict=False):
-            folds = np.arange(n) % (self.folds or n)
-            results.append(kfold(model, X[:, columns], y, folds=folds, loss=self.law.loss, **options))
-            truth += sign * self.law.risk(model.fit(X[:, columns], y, **options), columns)
+            results.append(self.validate(model, X[:, columns], y, options))
+            truth += sign * self.law.risk(results[-1].model.fit(X[:, columns], y, **options), columns)
             losses += sign * results[-1].losses
         low, high = (compare(*results) if len(results) == 2 else results[0]).interval()
         mean = w @ losses / w.sum()
         radius = 1.96 * np.linalg.norm(w * (losses - mean)) / w.sum() * (n / (n - 1)) ** 0.5
-        return abs(mean - truth) <= radius, low <= truth <= high, (high - low) / (2 * radius)
+        return abs(mean - truth) <= radius, low <= truth <= high, (high - low) / (2 * radius or np.nan)
 
 
 def cases(n):
@@ -179,6 +257,24 @@ def cases(n):
     assorted = [table[name][place] for name, place in picks]
     table["exponential weights"] = [replace(setting, weighted=True) for setting in assorted]
     table |= {f"{k}-fold": [replace(setting, folds=k) for setting in assorted] for k in (2, 10)}
+    table["0/1 loss"] = [
+        Setting(Linear((1, 1), loss=Miss(margin)), (OLS(),)) for margin in (0.7, 2, 2.6, 3.3)
+    ]
+    table["0/1 loss, pair"] = [
+        Setting(Linear((1, 0.3), loss=Miss(margin)), (OLS(), OLS()), (slice(None), slice(1)))
+        for margin in (1, 2.6)
+    ]
+    table["one tuned parameter"] = [
+        Setting(linear[4], (Ridge(),), share=0.3),
+        Setting(curves[0], (KernelRegression(),), share=0.3),
+    ]
+    table["tuned ridge against OLS"] = [Setting(law, (Ridge(), OLS()), share=0.3) for law in linear[::4]]
+    if n >= 100:
+        table |= dependent_cases(n, good)
+    if n == 100:
+        table["2 and 8 tuned bandwidths"] = [
+            Setting(Surface(columns), (KernelRegression(),), share=0.15) for columns in (2, 8)
+        ]
     if n <= 100:  # refits are slow, and matter most here
         picks = [("OLS", 0), ("OLS", 4), ("ridge", 4), ("kernel regression", 0), ("nested OLS pair", 1)]
         refitted = [table[name][place] for name, place in picks]
@@ -188,24 +284,49 @@ def cases(n):
     return table
 
 
+def dependent_cases(n, bandwidth):
+    def settings(*dependence):
+        line, flat, curve = (
+            Dependent(law, *dependence) for law in (Linear((1, 1, 1)), Linear((1, 0)), Curve())
+        )
+        return [
+            Setting(line, (OLS(),)),
+            Setting(curve, (KernelRegression(2 * bandwidth),)),
+            Setting(flat, (OLS(), OLS()), (slice(None), slice(1))),
+        ]
+
+    serial = 0.9 if n >= 1000 else 0.5
+    return {
+        "10 groups": settings("groups", 0.64),
+        "40 groups": settings("groups", 0.64, 40),
+        "60 unequal groups": settings("unequal groups", 0.5, 60),
+        "10 groups of independent rows": settings("groups", 0),
+        "time series, gap": settings("gap", serial),
+        "time series, 10 blocks": settings("blocks", serial),
+    }
+
+
 def measure(setting, n, replications):
     rng = np.random.default_rng([n, zlib.crc32(repr(setting).encode())])
-    plain, default, widths = np.transpose([setting.trial(n, rng) for _ in range(replications)])
-    return plain.mean(), default.mean(), np.median(widths)
+    plain, default, widths = np.transpose(
+        [setting.trial(n, rng) for _ in range(round(replications * setting.share))]
+    )
+    return plain.mean(), default.mean(), np.nanmedian(widths)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=1000, help="half as many from n = 1000")
     parser.add_argument("--sizes", type=int, nargs="+", default=[30, 100, 1000])
-    parser.add_argument("--only", default="", help="cases whose name contains this")
+    parser.add_argument("--only", default="", help="cases whose name matches this pattern")
     parser.add_argument("--verbose", action="store_true", help="print every setting")
     options = parser.parse_args()
     warnings.simplefilter("ignore", IntervalWarning)
     tables, sizes = {n: cases(n) for n in options.sizes}, " / ".join(map(str, options.sizes))
     print(f"| Case | Plain: worst / median | Default: worst / median / best | Width at n = {sizes} |")
     print("|---|---|---|---|")
-    for name in (name for name in tables[options.sizes[0]] if options.only in name):
+    names = dict.fromkeys(name for table in tables.values() for name in table)
+    for name in (name for name in names if re.search(options.only, name)):
         measured = {n: [] for n, table in tables.items() if name in table}
         for n in measured:
             for setting in tables[n][name]:
@@ -213,12 +334,10 @@ def main():
                 if options.verbose:
                     print(n, np.round(measured[n][-1], 3), setting)
         plain, default, _ = np.vstack(list(measured.values())).T
-        cells = [
-            np.quantile(plain, [0, 0.5]),
-            np.quantile(default, [0, 0.5, 1]),
-            [np.median(rows, axis=0)[2] for rows in measured.values()],
-        ]
-        print("|", name, *(f"| {' / '.join(f'{v:.2f}' for v in cell)}" for cell in cells), "|", flush=True)
+        widths = (f"{np.median(measured[n], axis=0)[2]:.2f}" if n in measured else "–" for n in tables)
+        quantiles = np.quantile(plain, [0, 0.5]), np.quantile(default, [0, 0.5, 1])
+        cells = [" / ".join(f"{value:.2f}" for value in cell) for cell in quantiles]
+        print(f"| {name} | {' | '.join(cells)} | {' / '.join(widths)} |", flush=True)
 
 
 if __name__ == "__main__":

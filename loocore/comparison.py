@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from loocore.core.folds import Folds, numbered
 from loocore.core.inputs import common_index
+from loocore.core.schemes import Scheme
 from loocore.intervals.estimate import ErrorBar, describe
-from loocore.results import Result, error_bar_of
+from loocore.results import Result, error_bar_of, serial_note
 
 
 class Comparison:
@@ -29,11 +31,11 @@ class Comparison:
     def __init__(self, a: Result, b: Result, error_bar: ErrorBar) -> None:
         self.difference = a.risk - b.risk
         self._title = f"{a.method} comparison of {a.model!r} minus {b.model!r} on {a.n:,} rows"
-        self._loss = a.loss
+        self._loss, self._notes = a.loss, serial_note(a, b)
         self.error_bar = error_bar
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """An approximate interval for the difference between the fitted models' risks, for i.i.d. rows.
+        """An approximate interval for the difference between the fitted models' risks.
 
         Parameters
         ----------
@@ -69,7 +71,7 @@ class Comparison:
 
     def __repr__(self) -> str:
         difference = f"{self._loss} risk difference  {self.difference:.6g}, p = {self.error_bar.pvalue:.3g}"
-        return f"{self._title}\n  {difference}\n  {describe(lambda: self.error_bar)}"
+        return "\n  ".join([self._title, difference, describe(lambda: self.error_bar), *self._notes])
 
 
 def compare(a: Result, b: Result) -> Comparison:
@@ -114,17 +116,17 @@ def compare(a: Result, b: Result) -> Comparison:
     first, second = (1.0 if result.data.weights is None else result.data.weights for result in (a, b))
     if np.any(first != second):
         raise ValueError("the results are from different data: their weights differ")
-    if not _same_folds(a, b):
-        raise ValueError("the results have different folds: give kfold the same labels, or the same rng")
+    if not _are_same(*(None if r.data.groups is None else numbered(r.data.groups) for r in (a, b))):
+        raise ValueError("the results have different groups")
+    if not _are_same(a.partition, b.partition):
+        raise ValueError("the results have different folds: give them the same labels, rng or gap")
     return Comparison(a, b, error_bar_of(a, b))
 
 
-def _same_folds(a: Result, b: Result) -> bool:
+def _are_same(a: Scheme, b: Scheme) -> bool:
     """Whether they hold out the same sets of rows, however those are numbered."""
-    if a.partition is None or b.partition is None:
-        return a.partition is b.partition
-    renumbered = np.empty(a.partition.count, np.int32)
-    renumbered[a.partition.labels] = b.partition.labels
-    return a.partition.count == b.partition.count and np.array_equal(
-        renumbered[a.partition.labels], b.partition.labels
-    )
+    if not (isinstance(a, Folds) and isinstance(b, Folds)):
+        return a == b
+    renumbered = np.empty(a.count, np.int32)
+    renumbered[a.labels] = b.labels
+    return a.count == b.count and np.array_equal(renumbered[a.labels], b.labels)

@@ -13,7 +13,7 @@ from loocore.core.schemes import Scheme, as_folds, leave_out, set_groups
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats, Seed
 from loocore.intervals.units import unit_totals
-from loocore.losses import Loss, LossLike, as_loss
+from loocore.losses import HeldOut, Loss, LossLike, as_loss
 from loocore.models import Model, check_model
 from loocore.results import Result
 
@@ -170,6 +170,10 @@ def cross_validate(model: Model, data: Data, folds: Scheme, loss: Loss, threads:
         held = model.hold_out(data, folds, loss, threads)
     except FloatingPointError:
         raise data.diagnosis() from None
+    return scored(model, data, folds, loss, held, threads)
+
+
+def scored(model: Model, data: Data, folds: Scheme, loss: Loss, held: HeldOut, threads: int) -> Result:
     risk = loss.risk(held, data, threads)
     if not math.isfinite(risk):
         if held.optimism is not None and held.log_density is not None and held.log_density.min() == -math.inf:

@@ -31,7 +31,12 @@ def _pairs(rows: int, scheme: Scheme) -> Iterator[Pair]:
 
 
 def refit_each(
-    refit: Callable[[Data, int], Fitted], name: str, data: Data, scheme: Scheme | Splits, loss: Loss, threads: int
+    refit: Callable[[Data, int], Fitted],
+    name: str,
+    data: Data,
+    scheme: Scheme | Splits,
+    loss: Loss,
+    threads: int,
 ) -> HeldOut:
     """There is a value for each row, but under `Splits` for each entry of their `tested`.
 

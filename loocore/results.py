@@ -1,5 +1,6 @@
 """The outcome of cross-validation."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,24 +8,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loocore.core.extras import require
-from loocore.core.folds import Folds
+from loocore.core.folds import Folds, contiguous_folds, random_folds
 from loocore.core.inputs import Data, check_level
 from loocore.core.lazy import cached_property
 from loocore.core.quiet import quietly
+from loocore.core.schemes import Gap, Scheme, describe_scheme, independent_units
 from loocore.core.types import Floats
 from loocore.intervals.estimate import ErrorBar, describe
 from loocore.intervals.recipe import Run, Side, find_error_bar
+from loocore.intervals.units import serial_correlation
 from loocore.losses import MAGNITUDE, FunctionLoss, HeldOut, Loss
 from loocore.models import Model
 from loocore.native.common.scores import mean_score
 from loocore.native.gauss.entry import fingerprint
+
+_OUTER_FOLDS = 5
 
 
 class Tuning(NamedTuple):
     """How a model was selected."""
 
     parameters: int  # that each response's fit depends on
-    retuned: Callable[[Folds], "Result"]  # cross-validates the whole search on some outer folds
+    retuned: Callable[[Folds], HeldOut]  # cross-validates the whole search on some outer folds
+
+    def __str__(self) -> str:
+        return f"{self.parameters} parameters"
 
 
 class Result:
@@ -55,7 +63,7 @@ class Result:
     Notes
     -----
     An attribute that does not apply to the model raises AttributeError. `data`, `partition`, `scoring`,
-    `held`, `threads`, `method` and `error_bar` are for the package's own use and may change.
+    `held`, `tuning`, `threads`, `method` and `error_bar` are for the package's own use and may change.
 
     Examples
     --------
@@ -72,7 +80,7 @@ class Result:
         self,
         model: Model,
         data: Data,
-        folds: Folds | None,
+        folds: Scheme,
         loss: Loss,
         held: HeldOut,
         risk: float,
@@ -102,7 +110,8 @@ class Result:
     @property
     def folds(self) -> "np.typing.NDArray[np.int32]":
         """The fold of each row, numbered from 0."""
-        return np.arange(self.n, dtype=np.int32) if self.partition is None else self.partition.labels.copy()
+        folds = self.partition
+        return folds.labels.copy() if isinstance(folds, Folds) else np.arange(self.n, dtype=np.int32)
 
     @cached_property
     def losses(self) -> Floats:
@@ -132,7 +141,9 @@ class Result:
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """An approximate interval for the risk of the model fitted on all rows.
 
-        It allows for the dependence and skew of the held-out losses, and assumes i.i.d. rows.
+        It allows for the skew of the held-out losses and for their shared fits. Rows are taken as
+        independent, but for any groups, gap or folds that were given. If several parameters were selected on
+        these rows, it may repeat that search five times.
 
         Parameters
         ----------
@@ -202,6 +213,8 @@ class Result:
         alpha = 1 - check_level(level)
         if self.partition is not None or self.data.weights is not None:
             raise ValueError("density_radius needs leave-one-out without weights; use interval()")
+        if self.tuning is not None:
+            raise ValueError("density_radius guarantees nothing for a bandwidth selected on the same rows")
         self._require_unchanged()
         return self.model.guaranteed_radius(self.data, self.held, self.scoring, alpha)
 
@@ -228,7 +241,7 @@ class Result:
             "residual": held.residuals,
             "log_density": held.log_density,
             "leverage": held.leverage,
-            "fold": None if self.partition is None else self.partition.labels,
+            "fold": self.partition.labels if isinstance(self.partition, Folds) else None,
         }
         columns: dict[str, Any] = {}
         for name, values in quantities.items():
@@ -249,7 +262,7 @@ class Result:
 
     @property
     def method(self) -> str:
-        return "Leave-one-out" if self.partition is None else f"{self.partition.count}-fold"
+        return describe_scheme(self.data, self.partition).capitalize()
 
     @cached_property
     def error_bar(self) -> ErrorBar:
@@ -292,28 +305,86 @@ class Result:
         )
 
     def __repr__(self) -> str:
-        title = f"{self.method} cross-validation of {self.model!r} on {self.n:,} rows"
-        return f"{title}\n  {self.loss} risk  {self.risk:.6g}\n  {describe(lambda: self.error_bar)}"
+        lines = [
+            f"{self.method} cross-validation of {self.model!r} on {self.n:,} rows",
+            f"{self.loss} risk  {self.risk:.6g}",
+        ]
+        if _needs_nesting(self) and "error_bar" not in vars(self):
+            lines.append(f"the risk is optimistic, as {self.tuning} were selected on these rows")
+            lines.append(f"interval() allows for that, by repeating the search {_OUTER_FOLDS} times")
+        else:
+            lines.append(describe(lambda: self.error_bar))
+        return "\n  ".join(lines + serial_note(self))
 
 
-def _side(result: Result, with_loo: bool) -> Side:
-    """What an interval needs of a result. `with_loo` adds a leave-one-out run to a K-fold one."""
-    result._require_unchanged()  # noqa: SLF001
-    runs = [Run(result.held, result.risk)]
-    if result.partition is not None and with_loo:
-        runs.insert(0, _run(result, None))
-    return Side(result.data, result.scoring, runs, result.model.effects)
-
-
-def _run(result: Result, folds: Folds | None) -> Run:
-    held = result.model.hold_out(result.data, folds, result.scoring, result.threads)
-    return Run(held, result.scoring.risk(held, result.data, result.threads))
+def serial_note(*results: Result) -> list[str]:
+    """A line to print if the rows look dependent and the caller has not said so."""
+    for result in results:
+        if result.held.residuals is None or independent_units(result.data, result.partition) is not None:
+            continue
+        if (correlation := serial_correlation(result.held.residuals, result.data.weights)) is not None:
+            advice = "if the rows are in time order, pass gap= to loo; if in groups, groups="
+            return [f"neighbouring residuals are correlated ({correlation:.2f}): {advice}"]
+    return []
 
 
 def error_bar_of(*results: Result) -> ErrorBar:
     """Of one result's risk, or of the difference of two."""
-    with_loo = all(result.held.optimism is None for result in results)  # or else that could take n refits
+    first = results[0]
+    found = (independent_units(result.data, result.partition) for result in results)
+    units = next((units for units in found if units is not None), None)
+    schemes = _finer_schemes(first, units) if all(r.held.optimism is None for r in results) else []
+    loo_leaks = first.data.groups is not None or isinstance(first.partition, Gap)
     try:
-        return find_error_bar([_side(result, with_loo) for result in results], results[0].threads)
+        sides = []
+        for result in results:
+            result._require_unchanged()  # noqa: SLF001
+            runs = [*(_run(result, scheme) for scheme in schemes), Run(result.held, result.risk)]
+            sides.append(Side(result.data, result.scoring, runs, result.model.effects))
+        bar = find_error_bar(sides, units, loo_leaks, first.threads)
+        if any(map(_needs_nesting, results)):
+            outer = _outer_folds(first.n, units)
+            nested = [
+                side._replace(runs=[_nested_run(r, outer)]) for side, r in zip(sides, results, strict=True)
+            ]
+            bar = bar.joined(find_error_bar(nested, units, False, first.threads))
     except FloatingPointError:
-        raise results[0].data.diagnosis() from None
+        raise first.data.diagnosis() from None
+    return bar
+
+
+def _finer_schemes(result: Result, units: Folds | None) -> list[Scheme]:
+    """Runs whose fits are closer to the full one than the result's own."""
+    if result.partition is None:
+        return []
+    folds = result.partition
+    if result.data.groups is not None and isinstance(folds, Folds) and units and units.count > folds.count:
+        return [None, units]
+    return [None]
+
+
+def _needs_nesting(result: Result) -> bool:
+    """Each tuned parameter makes the risk optimistic by about 1 / n, beside an error of 1 / sqrt(n)."""
+    if result.tuning is None or result.tuning.parameters < 2:
+        return False
+    units = independent_units(result.data, result.partition)
+    return result.tuning.parameters > 0.05 * math.sqrt(result.n if units is None else units.count)
+
+
+def _outer_folds(rows: int, units: Folds | None) -> Folds:
+    if units is None:
+        return random_folds(min(_OUTER_FOLDS, rows), rows, 0)
+    blocks = contiguous_folds(min(_OUTER_FOLDS, units.count), units.count)
+    return Folds(blocks.labels[units.labels], blocks.count)
+
+
+def _nested_run(result: Result, outer: Folds) -> Run:
+    if result.tuning is None:
+        return _run(result, outer)
+    held = result.tuning.retuned(outer)
+    return Run(held, result.scoring.risk(held, result.data, result.threads))
+
+
+def _run(result: Result, scheme: Scheme) -> Run:
+    held = result.model.hold_out(result.data, scheme, result.scoring, result.threads)
+    return Run(held, result.scoring.risk(held, result.data, result.threads))

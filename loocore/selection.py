@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,17 +11,21 @@ from numpy.typing import ArrayLike
 
 from loocore.core.curve import Curve, column_names, smoothness
 from loocore.core.extras import require
+from loocore.core.folds import Folds, numbered
 from loocore.core.inputs import Data, as_floats, require_finite
 from loocore.core.lazy import cached_property
 from loocore.core.quiet import quiet_methods, quietly
-from loocore.core.schemes import as_scheme, describe_scheme, independent_units, set_groups
+from loocore.core.schemes import Gap, as_scheme, describe_scheme, independent_units, leave_out, set_groups
+from loocore.core.splitters import Splits, stacked
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats, Seed
-from loocore.crossval import cross_validate, standard_error
-from loocore.losses import SQUARE, FunctionLoss, LossLike, as_loss
+from loocore.crossval import scored, standard_error
+from loocore.fitted import Fitted
+from loocore.losses import SQUARE, FunctionLoss, HeldOut, LossLike, as_loss
 from loocore.models import Model, Search, check_model
 from loocore.plots.selection import plot_curves
-from loocore.results import Result
+from loocore.refitting import refit_each
+from loocore.results import Result, Tuning
 
 MAX_GRID = 1_000_000
 
@@ -139,6 +145,21 @@ def select_on(
     return selection
 
 
+def _retuned(model: Model, search: Search, outer: Folds) -> HeldOut:
+    """Held-out values of the whole search. Each inner one keeps what it can of the scheme."""
+    data, gap = search.data, search.folds.width if isinstance(search.folds, Gap) else 0
+    if data.groups is None and isinstance(search.folds, Folds):
+        data = replace(data, groups=search.folds.labels)
+    if data.groups is not None and numbered(data.groups).count < 3:
+        data = replace(data, groups=None)
+
+    def refit(training: Data, threads: int) -> Fitted:
+        inner = replace(search, data=training, folds=leave_out(training, gap))
+        return Selection(model, inner, model.tune(inner)).model.refit(training, threads)
+
+    return refit_each(refit, "the search", data, outer, search.loss, search.threads)
+
+
 def _require_no_underflow(risk: float, search: Search) -> None:
     """A risk of 0 is right for a perfect fit, but a tiny y would give it to every fit."""
     y, weights = search.data.y, search.data.weights
@@ -176,7 +197,8 @@ class Selection:
     grid : ndarray of shape (k,) or (k, p)
         The values tried: those given, in their order, or else ascending.
     risks : ndarray of shape (k,)
-        The risk at each value; infinite where it overflows.
+        The risk at each value; infinite where it overflows. Where the print says that the search allowed
+        for ties or left rows out, it is the criterion that did so.
     minima : ndarray
         The value at every local minimum, the chosen one first.
     at_edge : bool
@@ -184,7 +206,8 @@ class Selection:
     one_standard_error : Model
         The smoothest model on the grid whose risk is within one standard error of the best.
     result : Result
-        The cross-validation of `model`.
+        The cross-validation of `model`, whose interval allows for the selection. If the splits are no
+        partition, its rows are their test sets, end to end.
 
     Examples
     --------
@@ -203,7 +226,7 @@ class Selection:
         self.model = self._model_at([curve.best for curve in curves])
         self.risk = float(np.mean([curve.risk for curve in curves]))
         if any(curve.note for curve in curves):  # its criterion is not the risk of all rows
-            self.result = cross_validate(self.model, search.data, search.folds, search.loss, search.threads)
+            self.result = self._cross_validate()
             self.risk = self.result.risk
 
     @property
@@ -229,8 +252,7 @@ class Selection:
     @cached_property
     def result(self) -> Result:
         """The cross-validation of `model`, with its residuals and interval."""
-        search = self._search
-        result = cross_validate(self.model, search.data, search.folds, search.loss, search.threads)
+        result = self._cross_validate()
         if not math.isclose(result.risk, self.risk, rel_tol=1e-8, abs_tol=1e-9 * self._variation):
             raise ValueError("the data have changed since select was called; call it again")
         return result
@@ -240,7 +262,8 @@ class Selection:
         """The smoothest model on the grid whose risk is within one standard error of the best."""
         losses = self.result.losses.reshape(self.result.n, -1)
         losses = losses if self._search.per_response else losses.mean(axis=1, keepdims=True)
-        errors = standard_error(losses, self._search.data.weights)
+        data = self.result.data
+        errors = standard_error(losses, data.weights, independent_units(data, self.result.partition))
         near = [c.grid[c.risks <= c.risk + error] for c, error in zip(self.curves, errors, strict=True)]
         return self._model_at([values[smoothness(values).argmax()] for values in near])
 
@@ -293,8 +316,9 @@ class Selection:
         return pandas.concat(frames, keys=range(len(frames)), names=["response", None])
 
     def __repr__(self) -> str:
-        folds, first = self._search.folds, self.curves[0]
-        method = "leave-one-out" if folds is None else f"{folds.count}-fold cross-validation"
+        method, first = describe_scheme(self._search.data, self._search.folds), self.curves[0]
+        if not method.startswith("leave"):
+            method += " cross-validation"
         lines = [f"Selected {self.model!r} by {method}", f"  {self._search.loss.name} risk  {self.risk:.6g}"]
         if len(self.curves) == 1 and len(first.minima) > 1 and first.grid.ndim == 1:
             others = ", ".join(f"{value:.4g}" for value in first.grid[first.minima[1:]])
@@ -305,6 +329,19 @@ class Selection:
             if self._search.data.y is None and self._search.grid is None:
                 lines.append("  coarse rounding is the usual cause: it stops at half the step")
         return "\n".join(lines)
+
+    def _cross_validate(self) -> Result:
+        search = self._search
+        try:
+            held = search.hold_out(self.model)
+        except FloatingPointError:
+            raise search.data.diagnosis() from None
+        if isinstance(search.folds, Splits):
+            search = replace(search, data=stacked(search.data, search.folds), folds=search.folds.folds)
+        assert not isinstance(search.folds, Splits)
+        result = scored(self.model, search.data, search.folds, search.loss, held, search.threads)
+        result.tuning = Tuning(self.curves[0].best.size, partial(_retuned, self._free, search))
+        return result
 
     @property
     def _variation(self) -> float:

@@ -124,7 +124,9 @@ class Problem:
         return result.log_density if y is None else result.predictions
 
     def is_slow_to_check(self):
-        refits = Refits(self.X, self.y, self.model.bandwidth, self.weights, self.labels, self.targets, self.gap)
+        refits = Refits(
+            self.X, self.y, self.model.bandwidth, self.weights, self.labels, self.targets, self.gap
+        )
         step = len(refits.targets) // 30 + 1
         for row in range(step // 2, len(refits.targets), step):
             refits.regression(row, degree=1)

@@ -59,7 +59,9 @@ class Refits:
 
     def _training(self, row):
         present = self.weights > 0
-        return present if self.labels is None else present & (np.abs(self.labels - self.labels[row]) > self.gap)
+        return (
+            present if self.labels is None else present & (np.abs(self.labels - self.labels[row]) > self.gap)
+        )
 
     def _squares(self, row):
         return (((self.X - self.targets[row]) / self.bandwidth) ** 2).sum(axis=1)

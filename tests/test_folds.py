@@ -118,7 +118,7 @@ def test_splitters(splitter):
         (7, "from 2 to the number of rows"),
         (3.0, "must be an integer.*it is 3.0"),
         (model_selection.KFold, "must be an integer.*it is <class"),
-        (model_selection.GroupKFold(2), "GroupKFold needs groups; pass one group label a row"),
+        (model_selection.GroupKFold(2), "GroupKFold needs groups; pass one label a row as groups"),
         ("loo", "must be an integer"),
         (b"loo", "must be an integer"),
         (pd.DataFrame({"split": [0, 1] * 3}), r"its shape is \(6, 1\)"),

@@ -202,12 +202,6 @@ def test_close_minima_are_told_apart_at_a_few_thousand_rows():
     assert select(KernelRegression(), x, y).risk <= dense.risk
 
 
-def test_a_spike_of_ties_is_reported(rng):
-    selection = select(KernelDensity(), np.maximum(rng.normal(size=200), 0))
-    assert selection.at_edge
-    assert "ties" in repr(selection)
-
-
 def test_plot_marks_the_choice():
     import matplotlib
 

@@ -6,7 +6,6 @@ the threads that the call waits for.
 
 # Its fork handlers, and those of `logging`, take locks that an import may need. Registered first, they run
 # after ours.
-import concurrent.futures.thread
 import contextlib
 import functools
 import os

@@ -35,6 +35,16 @@ class Splits:
         return Folds(labels, len(sizes), may_be_dependent=len(sizes) > 1)
 
 
+def stacked(data: Data, splits: Splits) -> Data:
+    """The rows of the test sets, end to end. The copies of a row are a group."""
+    tested = splits.tested
+    rows = data.take(tested)
+    if rows.groups is None and np.bincount(tested).max() > 1:
+        rows.groups = tested.astype(np.int32)
+    rows.index = None if data.index is None else data.index[tested]
+    return rows
+
+
 def is_splitter(folds: Any) -> bool:
     """Or pairs. Text, tensors and a series with the label "split" have that attribute too."""
     if isinstance(folds, str | bytes | type) or hasattr(folds, "__array__"):
@@ -50,7 +60,7 @@ def read_splitter(splitter: Any, data: Data, must_partition: bool) -> Folds | Sp
     folds = _as_partition(_pairs(splitter, data), len(data.X))
     if isinstance(folds, Folds):
         if isinstance(splitter, list | tuple):  # scattered test sets were probably shuffled
-            is_shuffled = np.count_nonzero(np.diff(folds.labels)) >= folds.count
+            is_shuffled = int(np.count_nonzero(np.diff(folds.labels))) >= folds.count
         else:
             is_shuffled = getattr(splitter, "shuffle", False)
         return Folds(folds.labels, folds.count, may_be_dependent=not is_shuffled)

@@ -22,6 +22,7 @@ class Estimate(NamedTuple):
     error: float  # the standard error
     skew: float
     freedom: float
+    inflation: float = 0.0  # the covariance that shared training rows add, as a share of the variance
 
     def interval(self, level: float) -> tuple[float, float]:
         t = -float(scipy.special.stdtrit(self.freedom, (1 - level) / 2))
@@ -64,7 +65,9 @@ def estimate(
     freedom = max(total**2 / weight_squares - 1, 1.0)
     error = unit * math.sqrt(squares * (1 + 1 / freedom + inflation) + dependence) / total
     # Below this the losses are equal but for rounding, and their skew means nothing.
-    return Estimate(mean, error, cubes / squares**1.5 if squares > 1e-28 * total else 0.0, freedom)
+    if squares <= 1e-28 * total:
+        return Estimate(mean, error, 0.0, freedom)
+    return Estimate(mean, error, cubes / squares**1.5, freedom, inflation + dependence / squares)
 
 
 class ErrorBar(NamedTuple):
@@ -72,11 +75,12 @@ class ErrorBar(NamedTuple):
 
     estimates: list[Estimate]
     least: float  # that the risk can be
+    most: float
     doubts: list[IntervalWarning]
 
     def interval(self, level: float) -> tuple[float, float]:
         lows, highs = zip(*(part.interval(check_level(level)) for part in self.estimates), strict=True)
-        return max(min(lows), self.least), max(highs)
+        return max(min(lows), self.least), min(max(highs), self.most)
 
     @property
     def pvalue(self) -> float:
@@ -84,9 +88,16 @@ class ErrorBar(NamedTuple):
             return 1.0
         return max(part.pvalue for part in self.estimates)
 
+    @property
+    def distinct_doubts(self) -> list[IntervalWarning]:
+        return list({str(doubt): doubt for doubt in self.doubts}.values())
+
+    def joined(self, other: "ErrorBar") -> "ErrorBar":
+        return self._replace(estimates=self.estimates + other.estimates, doubts=self.doubts + other.doubts)
+
     def warn(self) -> None:
         """At the line that called the caller."""
-        for doubt in self.doubts:
+        for doubt in self.distinct_doubts:
             warnings.warn(f"the interval may be too narrow: {doubt}", type(doubt), stacklevel=3)
 
 
@@ -97,5 +108,5 @@ def describe(error_bar: Callable[[], ErrorBar]) -> str:
     except Exception as error:  # a user's loss may raise anything
         return f"no interval: {error}"
     low, high = bar.interval(0.95)
-    notes = "".join(f"\n  it may be too narrow: {doubt}" for doubt in bar.doubts)
+    notes = "".join(f"\n  it may be too narrow: {doubt}" for doubt in bar.distinct_doubts)
     return f"95% interval  [{low:.6g}, {high:.6g}]{notes}"

@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loocore.core.folds import Folds
 from loocore.core.inputs import Data
 from loocore.core.quiet import quietly
+from loocore.core.types import Floats
 from loocore.intervals.doubts import LeverageWarning, SkewWarning
 from loocore.intervals.estimate import ErrorBar, estimate
+from loocore.intervals.rare import allow_for_rare_losses
 from loocore.intervals.terms import Effect, Scored, dependence
+from loocore.intervals.units import estimate_by_units
 from loocore.losses import PLAIN, SQUARE, FunctionLoss, HeldOut, Loss
 from loocore.native.common.scores import mean_score
 
@@ -29,7 +33,7 @@ class Side(NamedTuple):
 
     data: Data
     loss: Loss
-    runs: list[Run]  # leave-one-out first, then any K-fold run
+    runs: list[Run]  # leave-one-out first unless that takes refits, and the result's own last
     effects: Callable[[Data, HeldOut, Loss, int], list[Effect]]
 
     def weighty(self) -> "Side":
@@ -43,6 +47,10 @@ class Side(NamedTuple):
     def scored(self, held: HeldOut, scale: float) -> Scored:
         values = self.loss.argument(held)
         return Scored(values, self.loss.score, self.loss.factor * scale * len(values) / values.size)
+
+    def row_losses(self, run: Run) -> Floats:
+        losses = self.loss.pointwise(run.held)
+        return losses if losses.ndim == 1 else losses.mean(axis=1)
 
     def sloped(self, scale: float) -> Scored:
         """The leave-one-out losses, but for a user's function their derivatives in each residual."""
@@ -63,33 +71,37 @@ class Side(NamedTuple):
 
 
 @quietly
-def find_error_bar(sides: list[Side], threads: int) -> ErrorBar:
-    """For the first side's risk, less the second's if there is one."""
+def find_error_bar(sides: list[Side], units: Folds | None, loo_leaks: bool, threads: int) -> ErrorBar:
+    """For the first side's risk, less the second's if there is one.
+
+    Rows are independent between `units`. With `loo_leaks`, the leave-one-out run estimates another risk than
+    the one that is wanted, and serves only for the deletion effects.
+    """
+    labels = None if units is None else units.labels
+    if labels is not None and sides[0].data.weights is not None:
+        labels = labels[sides[0].data.weights > 0]
     sides = [side.weighty() for side in sides]
     weights, signs = sides[0].data.weights, (1, -1)[: len(sides)]
     mean_weight = 1.0 if weights is None else mean_score(weights, None, PLAIN, threads)
     unit = _unit(sides, mean_weight)
-    optimism = [side.runs[0].held.optimism for side in sides]
-    if all(value is None for value in optimism):
-        effects = [side.effects(side.data, side.runs[0].held, side.loss, threads) for side in sides]
-    else:
-        effects = [[]]
-    if all(effects):
-        slopes = [side.sloped(sign / unit / mean_weight) for side, sign in zip(sides, signs, strict=True)]
-        shared, inflation = dependence(list(zip(effects, slopes, strict=True))), 0.0
-    elif len(sides) == 1 and optimism[0] is not None:
-        shared, inflation = 0.0, optimism[0]
-    else:  # between two models that nearly agree, the dependence can be as large as the variance
-        shared, inflation = 0.0, 1.0
-    estimates = []
-    for runs in zip(*(side.runs for side in sides), strict=True):
+    effects, shared, inflation = _dependence(sides, unit * mean_weight, threads)
+    estimates, by_units = [], []
+    for place, runs in enumerate(zip(*(side.runs for side in sides), strict=True)):
+        is_added_loo = place == 0 and len(sides[0].runs) > 1
+        if is_added_loo and loo_leaks:
+            continue
         mean, centre, losses = 0.0, 0.0, []
         for side, sign, (held, risk) in zip(sides, signs, runs, strict=True):
             mean, centre = mean + sign * risk, centre + sign * (risk - held.offset) / unit
             losses.append(side.scored(held, sign / unit))
-        estimates.append(
-            estimate(mean, losses, centre, unit, shared, inflation, weights, mean_weight, threads)
-        )
+        by_rows = estimate(mean, losses, centre, unit, shared, inflation, weights, mean_weight, threads)
+        estimates.append(by_rows)
+        if labels is not None and not is_added_loo:
+            rows = sum(
+                sign * side.row_losses(run) for side, sign, run in zip(sides, signs, runs, strict=True)
+            )
+            deviations = np.subtract(rows, mean) / unit
+            by_units.append(estimate_by_units(by_rows, deviations, unit, weights, labels))
 
     doubts = [doubt for own in effects for effect in own for doubt in effect.smoother.doubts()]
     if max(abs(part.skew) for part in estimates) > _MAX_SKEW:
@@ -98,8 +110,25 @@ def find_error_bar(sides: list[Side], threads: int) -> ErrorBar:
     if len(sides) > 1 and any(_has_extreme_rows(side.runs[0].held) for side in sides):
         doubts.append(LeverageWarning("some rows have extreme leverage"))
     never_negative = len(sides) == 1 and sides[0].loss.score != PLAIN and sides[0].loss.factor > 0
-    distinct = {str(doubt): doubt for doubt in doubts}
-    return ErrorBar(estimates, 0.0 if never_negative else -math.inf, list(distinct.values()))
+    bar = ErrorBar(estimates + by_units, 0.0 if never_negative else -math.inf, math.inf, doubts)
+    if isinstance(sides[0].loss, FunctionLoss):
+        own_losses = [side.loss.argument(side.runs[-1].held) for side in sides]
+        return allow_for_rare_losses(bar, estimates[-1], own_losses)
+    return bar
+
+
+def _dependence(sides: list[Side], unit: float, threads: int) -> tuple[list[list[Effect]], float, float]:
+    """The deletion effects and the covariance that they give; or else what stands in for that."""
+    optimism = [side.runs[0].held.optimism for side in sides]
+    effects: list[list[Effect]] = [[]]
+    if all(value is None for value in optimism):
+        effects = [side.effects(side.data, side.runs[0].held, side.loss, threads) for side in sides]
+    if all(effects):
+        slopes = [side.sloped(sign / unit) for side, sign in zip(sides, (1, -1), strict=False)]
+        return effects, dependence(list(zip(effects, slopes, strict=True))), 0.0
+    if len(sides) == 1 and optimism[0] is not None:
+        return effects, 0.0, optimism[0]
+    return effects, 0.0, 1.0  # between two models that nearly agree, it can be as large as the variance
 
 
 def _unit(sides: list[Side], mean_weight: float) -> float:

@@ -5,31 +5,40 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from loocore.core.quiet import quietly
 from loocore.core.types import Floats
 from loocore.intervals.estimate import Estimate
+
+_FITTED_UNITS = 3  # from simulation
+_SERIAL_ROWS = 100_000  # enough to tell
 
 
 def unit_totals(terms: Floats, shares: Floats, labels: NDArray[np.int32]) -> tuple[Floats, Floats]:
     """Each unit's sum of terms that add up to 0, enlarged for its own part in the mean; and its share."""
-    own = np.bincount(labels, shares)
+    own = np.bincount(labels, shares).astype(float)
     return np.bincount(labels, terms) / np.sqrt(np.maximum(1 - own, 1e-16)), own
 
 
 def estimate_by_units(
-    mean: float,
-    deviations: Floats,
-    unit: float,
-    inflation: float,
-    weights: Floats | None,
-    labels: NDArray[np.int32],
+    by_rows: Estimate, deviations: Floats, scale: float, weights: Floats | None, labels: NDArray[np.int32]
 ) -> Estimate:
-    """`deviations` are the rows' losses less their mean, in units of `unit`.
-
-    `inflation` is the covariance that the shared training rows add, as a share of the variance.
-    """
+    """`deviations` are the rows' losses less their mean, over `scale`."""
     shares = np.full(len(labels), 1 / len(labels)) if weights is None else weights / weights.sum()
     totals, own = unit_totals(shares * deviations, shares, labels)
     squares, cubes = float((totals * totals).sum()), float((totals * totals * totals).sum())
-    freedom = max(1 / float((own * own).sum()) - 1, 1.0)
-    error = unit * math.sqrt(squares * (1 + max(inflation, 3 / (freedom + 1))))
-    return Estimate(mean, error, cubes / squares**1.5 if squares > 1e-60 else 0.0, freedom)
+    count = 1 / float((own * own).sum())  # of equal units that would be as informative
+    # Units covary through the fits as rows do, and more so where there are few to fit on.
+    inflation = max(min(by_rows.inflation, 1), _FITTED_UNITS / count)
+    skew = cubes / squares**1.5 if squares > 1e-60 else 0.0
+    return Estimate(by_rows.mean, scale * math.sqrt(squares * (1 + inflation)), skew, max(count - 1, 1.0))
+
+
+@quietly
+def serial_correlation(residuals: Floats, weights: Floats | None) -> float | None:
+    """Between each row's residuals and the next's, if it is beyond chance and large enough to matter."""
+    counted = residuals if weights is None or weights.all() else residuals[weights > 0]
+    columns = counted[:_SERIAL_ROWS].reshape(min(len(counted), _SERIAL_ROWS), -1)
+    scaled = columns / np.maximum(np.abs(columns).max(axis=0), 1e-300)
+    centred = scaled - scaled.mean(axis=0)
+    correlation = float((centred[1:] * centred[:-1]).sum() / max((centred * centred).sum(), 1e-300))
+    return correlation if correlation > max(0.2, 4 / math.sqrt(len(columns))) else None

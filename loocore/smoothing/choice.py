@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loocore.core.curve import Curve, column_names
+from loocore.core.schemes import Gap
 from loocore.core.types import Floats
 from loocore.models import Search
 from loocore.smoothing.bandwidth import scan_between, search_bandwidth
@@ -46,7 +47,8 @@ def choose_regression_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
     X, _, rows = _counted(search)
     assert search.data.y is not None
     y = search.data.y[rows]
-    copies = duplicated_rows(X, y)
+    is_declared = search.data.groups is not None or isinstance(search.folds, Gap)
+    copies = np.zeros(len(X), bool) if is_declared else duplicated_rows(X, y)
     far = np.zeros(len(X), bool)
     far[~copies] = far_rows(X[~copies] if copies.any() else X)
     kept = ~(copies | far)

@@ -6,7 +6,6 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from loocore.core.curve import Curve
-from loocore.core.folds import Folds
 from loocore.core.inputs import Data, as_matrix, check_number
 from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
