@@ -7,13 +7,14 @@ import numpy as np
 
 from loocore.core.inputs import check_count, check_level
 from loocore.core.quiet import quiet_methods, quietly
+from loocore.core.schemes import Gap
 from loocore.core.types import Seed
 from loocore.results import Result
 from loocore.stability.arguments import check_kind
 from loocore.stability.complexity import Population, margin_at
 from loocore.stability.dependence import Dependence
 from loocore.stability.learner import row_losses
-from loocore.stability.report import Finding, rows_used, table
+from loocore.stability.report import Finding, plug_in_if, rows_used, table
 from loocore.stability.sources import Hypotheses, Rows, check_hypotheses, equal_folds
 from loocore.stability.tails import Tail, check_tail
 
@@ -229,7 +230,8 @@ def risk_bound(result: Result, tail: Tail, *, varpi: float = 0.1) -> Bound:
     ----------
     result : Result
         From `kfold` or `loo`, for any model whose parameters, like the split, were chosen without looking
-        at the data. Weights or the "ise" loss are a ValueError. Unequal folds count by their size.
+        at the data: the bound on a selection's `result` is not guaranteed. Groups, a gap, weights or the
+        "ise" loss are a ValueError. Unequal folds count by their size.
     tail : Tail
         A condition that holds over all possible fits.
     varpi : float, default 0.1
@@ -251,6 +253,10 @@ def risk_bound(result: Result, tail: Tail, *, varpi: float = 0.1) -> Bound:
     if not isinstance(result, Result):
         raise TypeError(f"result must come from kfold or loo, not be a {type(result).__name__}")
     check_tail(tail)
+    if result.data.groups is not None:
+        raise ValueError("risk_bound assumes independent rows, but the result has groups; use interval()")
+    if isinstance(result.partition, Gap):
+        raise ValueError("risk_bound assumes independent rows, but the result has a gap; use interval()")
     if not has_risk_bound(result):
         raise ValueError("risk_bound takes no weights, and no 'ise' loss, which uses the held-out rows")
     labels, losses = result.folds, row_losses(result)
@@ -265,6 +271,7 @@ def risk_bound(result: Result, tail: Tail, *, varpi: float = 0.1) -> Bound:
         n=result.n,
         folds=len(sizes),
         base=result.risk,
+        plug_ins=plug_in_if(result.tuning is not None, "a parameter that was tuned on these same rows"),
     )
     return add_tail(bound, tail, *even_influence(int(sizes.min()), 1))
 

@@ -1,8 +1,11 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from loocore import Model, Ridge, kfold, loo
+from loocore.results import Tuning
 from loocore.stability import (
     Bounded,
     Dependence,
@@ -16,6 +19,7 @@ from loocore.stability import (
     final_fit_bound,
     one_round_bound,
     rademacher,
+    risk_bound,
 )
 
 
@@ -125,3 +129,28 @@ def test_chebyshev_with_the_variance_bound_is_the_convoluted_bound():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_tuned_result_has_no_guarantee(regression):
+    result = kfold(Ridge(1.0), *regression, folds=5, rng=0)
+    fixed = risk_bound(result, Variance(3.0))
+    result.tuning = Tuning(1, None)
+    tuned = risk_bound(result, Variance(3.0))
+    assert fixed.guaranteed and not tuned.guaranteed and tuned.upper == fixed.upper
+    assert "not guaranteed" in repr(tuned) and "tuned on these same rows" in repr(tuned)
+
+
+class Zero(Model):
+    def fit(self, X, y):
+        return SimpleNamespace(predict=lambda new: np.zeros(len(new)))
+
+
+def test_risk_bound_refuses_dependent_rows(regression):
+    groups = np.arange(60) // 3
+    for result, cause in (
+        (loo(Zero(), *regression, gap=2), "a gap"),
+        (loo(Ridge(1.0), *regression, groups=groups), "groups"),
+        (kfold(Ridge(1.0), *regression, folds=4, groups=groups, rng=0), "groups"),
+    ):
+        with pytest.raises(ValueError, match=f"assumes independent rows, but the result has {cause}"):
+            risk_bound(result, Variance(3.0))
