@@ -1,13 +1,15 @@
-"""The two bounds that `choose_folds` shows beside its recommendation."""
+"""The two bounds that `choose_folds` offers beside its advice."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 
 from loocore.core.arrays import norms
 from loocore.core.folds import Folds
-from loocore.core.quiet import quiet_methods
+from loocore.core.lazy import cached_property
+from loocore.core.quiet import quiet_methods, quietly
 from loocore.core.schemes import as_folds
 from loocore.core.types import Seed
 from loocore.crossval import cross_validate
@@ -59,6 +61,28 @@ class Criterion(Finding):
 
     def __repr__(self) -> str:
         return self._report(f"{self.name}: K = {self.folds}", table([("K", "bound"), *self.bounds.items()]))
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """K_cert and K_paper, put off until they are wanted."""
+
+    loo: Result
+    grid: Sequence[int]
+    tail: Tail | None
+    radius: float | None
+    varpi: float
+    generator: "np.random.Generator"
+
+    @cached_property
+    @quietly
+    def both(self) -> tuple[Criterion | None, Criterion | None]:
+        self.loo._require_unchanged()
+        rng = deepcopy(self.generator)  # so that an interrupted attempt changes nothing
+        return (
+            risk_criterion(self.loo, self.grid, self.tail, self.varpi, rng),
+            paper_criterion(self.loo, self.grid, self.tail, self.radius, self.varpi, rng),
+        )
 
 
 def split_result(loo: Result, folds: Folds | None) -> Result:

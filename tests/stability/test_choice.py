@@ -1,11 +1,12 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from loocore import OLS, KernelDensity, KernelRegression, Mean, Ridge, choose_folds, kfold, laws, loo
-from loocore.stability import Bounded, L2Ball, Variance, convoluted_bound
+from loocore import OLS, KernelDensity, KernelRegression, Mean, Model, Ridge, choose_folds, kfold, laws, loo
+from loocore.stability import Bounded, L2Ball, Variance, convoluted_bound, criteria
 from loocore.stability.choice import allowed_misses
 
 
@@ -54,7 +55,20 @@ def test_other_criteria_are_plug_ins_by_default():
     assert choice.certified.plug_ins == ("the tail constant",)
     assert choice.paper.plug_ins == ("the radius", "the tail constant")
     assert choice.paper.folds == choice.certified.folds == 2
-    assert "K_cert bound  K_paper bound" in repr(choice) and "K_paper = 2: not guaranteed" in repr(choice)
+    assert "K_cert" not in repr(choice) and "K_paper" not in repr(choice)
+
+
+def test_other_criteria_wait_until_they_are_read(regression, monkeypatch):
+    X, y = regression
+    with monkeypatch.context() as patch:
+        patch.delattr(criteria, "risk_criterion")
+        patch.delattr(criteria, "paper_criterion")
+        choice, stale = (choose_folds(OLS(), X, y, rng=0) for _ in range(2))
+        repr(choice)
+    assert choice.paper.folds == 2
+    y[0] += 1
+    with pytest.raises(ValueError, match="have changed"):
+        _ = stale.certified
 
 
 def test_declared_criteria_equal_the_public_bounds(regression):
@@ -71,6 +85,7 @@ def test_declared_criteria_equal_the_public_bounds(regression):
         expected = convoluted_bound(ball, tail, folds=folds, varpi=0.05, shuffle=False).upper
         assert choice.paper.bounds[folds] == pytest.approx(expected)
     assert choice.certified.guaranteed and choice.paper.guaranteed
+    assert "K_cert bound  K_paper bound" in repr(choice) and "K_paper = 2: guaranteed" in repr(choice)
     assert choose_folds(OLS(), X, y, tail=tail, radius=1, rng=0, **options).paper.plug_ins == ("the radius",)
 
 
@@ -90,7 +105,7 @@ def test_criteria_are_left_out_where_they_do_not_apply(regression):
 def test_weights_enter_the_standard_error(regression):
     X, y = regression
     choice = choose_folds(OLS(), X, y, weights=3.0 * (np.arange(60) < 40), rng=0)
-    assert choice.beta == pytest.approx(loo(OLS(), X[:40], y[:40]).losses.std(ddof=1) / (2 * math.sqrt(40)))
+    assert choice.beta == pytest.approx(choose_folds(OLS(), X[:40], y[:40], rng=0).beta)
     assert choice.certified is None and choice.paper is None
 
 
@@ -121,3 +136,80 @@ def test_tiny_and_constant_data():
 def test_bad_input(regression, options, error, message):
     with pytest.raises(error, match=message):
         choose_folds(OLS(), *regression, **options)
+
+
+class Average(Model):
+    def fit(self, X, y):
+        return SimpleNamespace(predict=lambda new: np.full(len(new), y.mean()))
+
+
+class QuickAverage(Average):
+    def predict_held_out(self, X, y, folds, weights):
+        return (y.sum() - y) / (len(y) - 1) if folds is None and len(y) % 2 == 0 else None
+
+
+QUICK = {"grid": [2, 5], "replications": 40, "rng": 0}
+
+
+@pytest.mark.parametrize("model", [OLS(), KernelRegression(1.0), QuickAverage(), [Ridge(1), QuickAverage()]])
+def test_closed_forms_are_told_to_use_loo(regression, model):
+    choice = choose_folds(model, *regression, beta=1e9, **QUICK)
+    assert choice.use_loo and choice.folds == 2 and repr(choice).startswith("Use loo")
+
+
+@pytest.mark.parametrize("model", [Average(), QuickAverage(), [OLS(), Average()]])
+def test_refitted_models_are_told_a_k(model):
+    X, y = sample(61, 2)  # the closed form declines an odd number of rows
+    choice = choose_folds(model, X, y, beta=1e9, **QUICK)
+    assert not choice.use_loo and repr(choice).startswith("Use 2 folds")
+    strict = choose_folds(model, X, y, beta=0, **QUICK)
+    assert strict.use_loo and repr(strict).startswith("Use loo") and "no smaller K" in repr(strict)
+
+
+def test_several_models_need_stable_differences():
+    X, y = sample(2000, 5)
+    models = {"ols": OLS(), "light": Ridge(30.0), "heavy": Ridge(300.0)}
+    choice = choose_folds(models, X, y, grid=[2, 5, 20, 200], replications=60, rng=0)
+    assert choose_folds(OLS(), X, y, rng=0).folds < choice.folds < 2000
+    assert list(choice.beta) == [("ols", "light"), ("ols", "heavy"), ("light", "heavy")]
+    misses = 0
+    for seed in range(50):
+        moved = {
+            name: kfold(model, X, y, folds=choice.folds, rng=seed).risk - choice.loo[name].risk
+            for name, model in models.items()
+        }
+        misses += any(abs(moved[a] - moved[b]) > beta for (a, b), beta in choice.beta.items())
+    assert misses <= 5
+    paired = choice.loo["ols"].losses - choice.loo["light"].losses
+    assert choice.beta["ols", "light"] == pytest.approx(paired.std(ddof=1) / (2 * math.sqrt(2000)))
+    assert "ols - light" in repr(choice) and choice.certified is None
+
+
+def test_equal_models_differ_stably(regression):
+    assert choose_folds([Average(), QuickAverage(), Ridge(1e300)], *regression, **QUICK).folds == 2
+
+
+@pytest.mark.parametrize("size", [10, 1e3, 1e6])
+@pytest.mark.parametrize("spoilt", ["X", "y"])
+@pytest.mark.parametrize("model", [OLS(), KernelRegression(0.3), [OLS(), Ridge(30.0)]])
+def test_one_outlier_does_not_loosen_the_tolerance(model, spoilt, size):
+    def tolerance(X, y):
+        beta = choose_folds(model, X, y, **QUICK).beta
+        return beta[0, 1] if isinstance(model, list) else beta
+
+    X, y = sample(300, 2)
+    clean = tolerance(X, y)
+    {"X": X, "y": y}[spoilt][7] += size
+    assert 0.7 * clean < tolerance(X, y) < 1.16 * clean
+
+
+def test_bad_lists_of_models(regression):
+    X, y = regression
+    with pytest.raises(ValueError, match="at least one model"):
+        choose_folds([], X, y)
+    with pytest.raises(TypeError, match="must be a loocore model"):
+        choose_folds({"a": OLS(), "b": "ridge"}, X, y)
+    with pytest.raises(ValueError, match="take one model"):
+        choose_folds([OLS(), Ridge(1)], X, y, radius=3)
+    with pytest.raises(ValueError, match="different default losses"):
+        choose_folds([Mean(), KernelDensity(1.0)], y)
