@@ -1,13 +1,14 @@
 """scikit-learn estimators that choose their parameter by exact cross-validation."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.core.extras import require
+from loocore.core.folds import Folds
 from loocore.core.inputs import (
     Data,
     as_data,
@@ -19,7 +20,8 @@ from loocore.core.inputs import (
     row_index,
 )
 from loocore.core.quiet import quiet_methods
-from loocore.core.schemes import as_folds
+from loocore.core.schemes import set_groups
+from loocore.core.splitters import Splits, read_splitter
 from loocore.core.types import Floats
 from loocore.crossval import kfold, loo
 from loocore.linear.ridge import Ridge
@@ -35,7 +37,8 @@ from sklearn import config_context, linear_model
 from sklearn.base import BaseEstimator, DensityMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import get_scorer, r2_score
 from sklearn.model_selection import GridSearchCV, PredefinedSplit, check_cv
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 __all__ = ["KernelDensityCV", "KernelRegressionCV", "RidgeCV"]
 
@@ -98,10 +101,61 @@ def _naming_columns(method: _Method) -> _Method:
     return cast(_Method, checked)
 
 
+class _DrawnSplits:
+    """A splitter's pairs, drawn once as scikit-learn draws them: a second draw could differ.
+
+    A training set that is just the other rows is not kept, or leave-one-out would list n^2 rows.
+    """
+
+    def __init__(self, pairs: Iterable[Any], rows: int) -> None:
+        self._rows = np.arange(rows)
+        self._pairs = [(None if self._is_rest(train, test) else train, test) for train, test in pairs]
+
+    def split(self, X: Any, y: Any) -> Iterator[Any]:
+        for train, test in self._pairs:
+            yield self._rest(test) if train is None else train, test
+
+    def _rest(self, test: Any) -> Any:
+        return np.delete(self._rows, test)
+
+    def _is_rest(self, train: Any, test: Any) -> bool:
+        try:
+            return np.array_equal(train, self._rest(test))
+        except (IndexError, ValueError):  # read_splitter says what is wrong
+            return False
+
+
+def _as_argument(splits: Folds | Splits | None) -> Any:
+    """For the `folds` of a verb."""
+    if splits is None:
+        return None
+    return splits.pairs if isinstance(splits, Splits) else splits.labels
+
+
 class _Estimator(BaseEstimator):
     cv: Any
     _fitted: Any
     _learned: ClassVar[str]  # the attribute that shows that it has been fitted
+
+    def get_metadata_routing(self) -> Any:
+        """What `fit` asks for under metadata routing: `groups` if `cv` does, unless `set_fit_request` says.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRequest
+
+        Examples
+        --------
+        >>> from sklearn.model_selection import GroupKFold
+        >>> from loocore.sklearn import RidgeCV
+        >>> RidgeCV(cv=GroupKFold()).get_metadata_routing().fit.requests["groups"]
+        True
+        """
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is None:
+            wanted = get_routing_for_object(self.cv).split.requests.get("groups", False)
+            request.fit.add_request(param="groups", alias=wanted)
+        return request
 
     def _training_data(self, X: Any, y: Any, weights: Any) -> Data:
         data = _read_data(X, y, weights, min_rows=2)
@@ -114,11 +168,16 @@ class _Estimator(BaseEstimator):
         validate_data(self, X, reset=False, skip_check_array=True)
         return points
 
-    def _fold_labels(self, data: Data) -> Any:
+    def _splits(self, data: Data, X: Any, y: Any, groups: Any) -> Folds | Splits | None:
+        """Those of `cv`, which sees the caller's own arguments. With no `cv`, `data` gets the groups."""
+        common_index(X=row_index(X), y=row_index(y), groups=row_index(groups))
         if self.cv is None:
+            set_groups(data, groups)
             return None
-        folds = as_folds(check_cv(self.cv), data, None)
-        return np.arange(len(data.X)) if folds is None else folds.labels
+        check_consistent_length(data.X, groups)
+        options = {} if groups is None else {"groups": groups}
+        drawn = _DrawnSplits(check_cv(self.cv).split(X, y, **options), len(data.X))
+        return read_splitter(drawn, data, must_partition=False)
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin):
@@ -161,6 +220,24 @@ class _Echo(RegressorMixin, BaseEstimator):
         return predictions
 
 
+def _score(scorer: Any, truth: Floats | None, predictions: Floats, weights: Floats | None) -> float:
+    options = {} if weights is None else {"sample_weight": weights}
+    return float(scorer(_Echo(), predictions, truth, **options))
+
+
+def _test_predictions(model: Model, data: Data, folds: Folds | Splits) -> Iterator[tuple[Data, Floats]]:
+    """Each split's test rows, with their predictions. A partition needs no refits."""
+    if isinstance(folds, Splits):
+        for train, test in folds.pairs:
+            training, tested = data.take(train), data.take(test)
+            yield tested, model.fit(training.X, training.y, weights=training.weights).predict(tested.X)
+    else:
+        predictions = kfold(model, data.X, data.y, folds=folds.labels, weights=data.weights).predictions
+        order, starts = folds.groups
+        for test in np.split(order, starts[1:-1]):
+            yield data.take(test), predictions[test]
+
+
 def _best(alphas: Floats, scores: Floats) -> tuple[Floats, Floats]:
     """The first best penalty, and its score, for each column of `scores`."""
     if np.isnan(scores).all(axis=0).any():
@@ -184,7 +261,7 @@ class RidgeCV(_Regressor, _Estimator):
         A scorer or its name. By default the negative mean squared error, or R^2 with `cv` and `alphas`.
         With `cv`, a callable gets each fold's fitted `Ridge` and its rows of X and y, which takes refits.
     cv : int, splitter or iterable of splits, optional
-        By default, leave-one-out. A count gives unshuffled folds. Test sets must partition the rows.
+        By default, leave out one row, or one of the `groups` of `fit`. A count gives unshuffled folds.
     gcv_mode : {None, "auto", "svd", "eigen"}, default None
         Has no effect: the method follows from the data.
     store_cv_results : bool, default False
@@ -238,7 +315,14 @@ class RidgeCV(_Regressor, _Estimator):
         self.alpha_per_target = alpha_per_target
 
     @_naming_columns
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "RidgeCV":
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> "RidgeCV":
         """Choose the penalty by cross-validation, and fit with it on all rows.
 
         Parameters
@@ -249,6 +333,8 @@ class RidgeCV(_Regressor, _Estimator):
             The response, or m responses.
         sample_weight : float or array_like of shape (n,), optional
             Each row's weight. Zero is allowed.
+        groups : array_like of shape (n,), optional
+            One label a row, for `cv`. With `cv=None`, one group is left out at a time.
 
         Returns
         -------
@@ -266,7 +352,7 @@ class RidgeCV(_Regressor, _Estimator):
         self._check_options()
         data = self._training_data(X, y, sample_weight)
         assert data.y is not None
-        folds = self._fold_labels(data)
+        folds = self._splits(data, X, y, groups)
         per_target = bool(self.alpha_per_target) and data.y.size > len(data.y)
         alphas = None if self.alphas is None else as_floats(np.atleast_1d(self.alphas), "alphas")
         if alphas is not None and (alphas.ndim != 1 or len(alphas) == 0):
@@ -275,10 +361,12 @@ class RidgeCV(_Regressor, _Estimator):
             raise ValueError(f"alphas must be finite and not negative; it is {self.alphas!r}")
         if alphas is None or (folds is None and self._loss and not self.store_cv_results):
             alpha, score = self._by_selection(data, folds, alphas, per_target)
-        elif folds is not None and self._needs_refits(data):
+        elif folds is None:
+            alpha, score = self._by_leaving_out(data, alphas, per_target)
+        elif self._needs_refits(data):
             alpha, score = self._by_refits(X, y, data, folds, alphas)
         else:
-            alpha, score = self._by_scoring(data, folds, alphas, per_target)
+            alpha, score = self._by_splits(data, folds, alphas)
         self.alpha_, self.best_score_ = (alpha, score) if per_target else (alpha.item(), score.item())
 
         self._fitted = Ridge(self.alpha_, self.fit_intercept).fit(data.X, data.y, weights=data.weights)
@@ -339,12 +427,12 @@ class RidgeCV(_Regressor, _Estimator):
             raise ValueError(f"with alphas=None, scoring must be one of {list(_LOSS_OF_SCORING)}")
 
     def _by_selection(
-        self, data: Data, folds: Any, alphas: Floats | None, per_target: bool
+        self, data: Data, folds: Folds | Splits | None, alphas: Floats | None, per_target: bool
     ) -> tuple[Floats, Floats]:
         """One factorisation serves every penalty."""
         best = select(
-            Ridge(intercept=self.fit_intercept), data.X, data.y,
-            loss=self._loss, grid=alphas, folds=folds, weights=data.weights, per_response=per_target,
+            Ridge(intercept=self.fit_intercept), data.X, data.y, loss=self._loss, grid=alphas,
+            folds=_as_argument(folds), groups=data.groups, weights=data.weights, per_response=per_target,
         )  # fmt: skip
         curves = best.curves
         # On a grid scikit-learn gives a tie to the first penalty.
@@ -358,39 +446,47 @@ class RidgeCV(_Regressor, _Estimator):
         """Whether the scorer may need more than held-out predictions, or cannot take the given weights."""
         return callable(self.scoring) or (self.scoring == "neg_max_error" and data.weights is not None)
 
-    def _by_refits(self, X: Any, y: Any, data: Data, folds: Any, alphas: Floats) -> tuple[Floats, Floats]:
+    def _by_refits(
+        self, X: Any, y: Any, data: Data, folds: Folds | Splits, alphas: Floats
+    ) -> tuple[Floats, Floats]:
         """The grid search that scikit-learn's RidgeCV runs, on the caller's own X and y."""
         data.require_finite()
         ridge = linear_model.Ridge(fit_intercept=self.fit_intercept)
-        splits = PredefinedSplit(folds)
+        splits = folds.pairs if isinstance(folds, Splits) else PredefinedSplit(folds.labels)
         search = GridSearchCV(ridge, {"alpha": alphas}, scoring=self.scoring, cv=splits, refit=False)
         with config_context(enable_metadata_routing=False):  # the weights go to the fits and the scorer
             search.fit(X, y, sample_weight=data.weights)
         return _best(alphas, search.cv_results_["mean_test_score"][:, None])
 
-    def _by_scoring(self, data: Data, folds: Any, alphas: Floats, per_target: bool) -> tuple[Floats, Floats]:
-        """From each penalty's held-out predictions. With folds, the score is the mean of theirs."""
-        y, weights = np.asarray(data.y), data.weights
+    def _by_splits(self, data: Data, folds: Folds | Splits, alphas: Floats) -> tuple[Floats, Floats]:
+        """The mean of the splits' scores, as in scikit-learn."""
         scorer = get_scorer("r2" if self.scoring is None else self.scoring)
-        parts = [slice(None)] if folds is None else [np.flatnonzero(folds == k) for k in np.unique(folds)]
+        data.require_finite()
+
+        def score(test: Data, predictions: Floats) -> float:
+            return _score(scorer, test.y, predictions, test.weights)
+
+        scores = [
+            np.mean(
+                [score(*part) for part in _test_predictions(Ridge(alpha, self.fit_intercept), data, folds)]
+            )
+            for alpha in alphas
+        ]
+        return _best(alphas, np.array(scores)[:, None])
+
+    def _by_leaving_out(self, data: Data, alphas: Floats, per_target: bool) -> tuple[Floats, Floats]:
+        """One score of all rows' held-out predictions."""
+        y, weights = np.asarray(data.y), data.weights
 
         def score(truth: Floats, predictions: Floats) -> float:
-            def on(rows: Any) -> float:
-                options = {} if weights is None else {"sample_weight": weights[rows]}
-                return scorer(_Echo(), predictions[rows], truth[rows], **options)
-
-            return float(np.mean([on(rows) for rows in parts]))
+            return _score(get_scorer(self.scoring), truth, predictions, weights)
 
         if self.store_cv_results:
             self.cv_results_ = np.empty((*y.shape, len(alphas)))
         scores = np.empty((len(alphas), y.shape[1] if per_target else 1))
         for place, alpha in enumerate(alphas):
-            model = Ridge(alpha, self.fit_intercept)
-            if folds is None:
-                result = loo(model, data.X, y, weights=weights)
-            else:
-                result = kfold(model, data.X, y, folds=folds, weights=weights)
-            if self.scoring is None and folds is None:
+            result = loo(Ridge(alpha, self.fit_intercept), data.X, y, groups=data.groups, weights=weights)
+            if self.scoring is None:
                 values = result.losses if weights is None else (result.losses.T * weights).T
                 scores[place] = -values.mean(axis=0 if per_target else None)
             else:
@@ -406,15 +502,15 @@ class _KernelEstimator(_Estimator):
     loss: LossLike
     _learned = "bandwidth_"
 
-    def _select(self, model: Model, data: Data) -> None:
-        folds, weights = self._fold_labels(data), data.weights
+    def _select(self, model: Model, data: Data, splits: Folds | Splits | None) -> None:
         best = select(
-            model, data.X, data.y, loss=self.loss, grid=self.bandwidths, folds=folds, weights=weights
-        )
+            model, data.X, data.y, loss=self.loss, grid=self.bandwidths,
+            folds=_as_argument(splits), groups=data.groups, weights=data.weights,
+        )  # fmt: skip
         bandwidth = getattr(best.model, best.parameter)
         self.bandwidth_ = np.array(bandwidth) if isinstance(bandwidth, tuple) else bandwidth
         self.best_score_ = -best.risk
-        self._fitted = best.model.fit(data.X, data.y, weights=weights)
+        self._fitted = best.model.fit(data.X, data.y, weights=data.weights)
 
 
 @quiet_methods
@@ -428,7 +524,7 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
     loss : {"ise", "log"}, default "ise"
         Integrated squared error, or minus the log likelihood that `score` measures.
     cv : int, splitter or iterable of splits, optional
-        By default, leave-one-out. A count gives unshuffled folds. Test sets must partition the rows.
+        By default, leave out one row, or one of the `groups` of `fit`. A count gives unshuffled folds.
 
     Attributes
     ----------
@@ -452,17 +548,26 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         self.cv = cv
 
     @_naming_columns
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> "KernelDensityCV":
+    def fit(
+        self,
+        X: ArrayLike,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> "KernelDensityCV":
         """Choose the bandwidth by cross-validation, and fit with it on all rows.
 
         Parameters
         ----------
         X : array_like of shape (n, p)
             Dense and finite.
-        y : None
-            Ignored.
+        y : array_like, optional
+            Only `cv` sees it.
         sample_weight : float or array_like of shape (n,), optional
             Each row's weight. Zero is allowed.
+        groups : array_like of shape (n,), optional
+            One label a row, for `cv`. With `cv=None`, one group is left out at a time.
 
         Returns
         -------
@@ -477,7 +582,8 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         >>> KernelDensityCV([0.03, 0.3, 3]).fit(X).bandwidth_
         0.3
         """
-        self._select(KernelDensity(), self._training_data(X, None, sample_weight))
+        data = self._training_data(X, None, sample_weight)
+        self._select(KernelDensity(), data, self._splits(data, X, y, groups))
         return self
 
     @_naming_columns
@@ -544,7 +650,7 @@ class KernelRegressionCV(_Regressor, _KernelEstimator):
     loss : str or callable, default "squared"
         Or "absolute", or a function `f(y, prediction)` that returns each row's loss.
     cv : int, splitter or iterable of splits, optional
-        By default, leave-one-out. A count gives unshuffled folds. Test sets must partition the rows.
+        By default, leave out one row, or one of the `groups` of `fit`. A count gives unshuffled folds.
 
     Attributes
     ----------
@@ -579,7 +685,14 @@ class KernelRegressionCV(_Regressor, _KernelEstimator):
         self.cv = cv
 
     @_naming_columns
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "KernelRegressionCV":
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> "KernelRegressionCV":
         """Choose the bandwidth by cross-validation, and fit with it on all rows.
 
         Parameters
@@ -590,6 +703,8 @@ class KernelRegressionCV(_Regressor, _KernelEstimator):
             The response, or m responses that share the bandwidth.
         sample_weight : float or array_like of shape (n,), optional
             Each row's weight. Zero is allowed.
+        groups : array_like of shape (n,), optional
+            One label a row, for `cv`. With `cv=None`, one group is left out at a time.
 
         Returns
         -------
@@ -606,7 +721,8 @@ class KernelRegressionCV(_Regressor, _KernelEstimator):
         0.1
         """
         model = KernelRegression(stabilizer=self.stabilizer, degree=self.degree)
-        self._select(model, self._training_data(X, y, sample_weight))
+        data = self._training_data(X, y, sample_weight)
+        self._select(model, data, self._splits(data, X, y, groups))
         return self
 
     @_naming_columns

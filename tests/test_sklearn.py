@@ -9,12 +9,23 @@ from numpy.testing import assert_allclose
 from sklearn import config_context, linear_model, neighbors
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import make_scorer, mean_pinball_loss
-from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    LeaveOneGroupOut,
+    RepeatedKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_val_predict,
+    cross_validate,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from loocore import KernelRegression, Ridge, loo, select
+from loocore import KernelDensity, KernelRegression, Ridge, loo, select
 from loocore.sklearn import KernelDensityCV, KernelRegressionCV, RidgeCV
 
 ALPHAS = [30.0, 0.01, 1.0, 5.0, 1000.0]
@@ -86,8 +97,10 @@ def test_global_search_beats_a_fine_grid(sample):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cv": ShuffleSplit(3, random_state=0)}, "partition"),
-        ({"cv": TimeSeriesSplit(3)}, "partition"),
+        ({"cv": [([0, 1], [99])]}, "split 0 of folds is not a pair of lists of rows"),
+        ({"cv": [([], [0, 1])]}, "leaves nothing to fit on"),
+        ({"cv": []}, "no split"),
+        ({"cv": GroupKFold(3)}, "'groups' parameter"),
         ({"cv": 3, "store_cv_results": True}, "need cv=None"),
         ({"cv": 3, "alpha_per_target": True}, "need cv=None"),
         ({"alphas": None, "scoring": "r2"}, "scoring must be one of"),
@@ -330,3 +343,120 @@ def test_unedited_predictions_are_accurate_at_a_large_offset(sample, responses):
     X, y = np.round(8 * sample[0]), sample[1][:, responses]
     shifted = RidgeCV([1.0]).fit(X + 2.0**45, y).predict(X + 2.0**45)
     assert_allclose(shifted, linear_model.Ridge(1.0).fit(X, y).predict(X), atol=1e-10)
+
+
+GROUPS = np.array(list("gbfadce"))[np.arange(43) ** 2 % 13 % 7]
+ESTIMATORS = [RidgeCV, KernelDensityCV, KernelRegressionCV]
+SPLITTERS = {
+    "time": lambda: TimeSeriesSplit(3, gap=2),
+    "repeated": lambda: RepeatedKFold(n_splits=3, n_repeats=2, random_state=0),
+    "shuffle": lambda: ShuffleSplit(4, test_size=0.3, random_state=0),
+    "stateful": lambda: ShuffleSplit(4, test_size=0.3, random_state=np.random.RandomState(0)),
+    "group folds": lambda: GroupKFold(3),
+    "one group out": LeaveOneGroupOut,
+    "group shuffle": lambda: GroupShuffleSplit(3, random_state=0),
+    "parts groups": lambda: KFold(3),
+    "pairs": lambda: [([0, 1, 1, *range(5, 30)], list(range(25, 43))), (np.arange(20, 43), np.arange(9))],
+    "generator": lambda: TimeSeriesSplit(3).split(GROUPS),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("scoring", "responses"), [(None, 1), ("neg_mean_absolute_error", slice(None)), (reads_x, 1)]
+)
+@pytest.mark.parametrize("name", SPLITTERS)
+def test_ridge_takes_any_splitter(sample, name, scoring, responses, weighted):
+    X, y, weights = sample[0], sample[1][:, responses], sample[2] if weighted else None
+    ours = RidgeCV(ALPHAS, cv=SPLITTERS[name](), scoring=scoring).fit(X, y, weights, groups=GROUPS)
+    cv = SPLITTERS[name]()
+    pairs = list(cv.split(X, y, GROUPS) if hasattr(cv, "split") else cv)
+    theirs = linear_model.RidgeCV(ALPHAS, cv=pairs, scoring=scoring).fit(X, y, weights)
+    for attribute in ["alpha_", "best_score_", "coef_"]:
+        assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), rtol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+@pytest.mark.parametrize("name", SPLITTERS)
+def test_kernel_estimators_take_any_splitter(sample, name):
+    X, y, grid = sample[0][:, :1], sample[1][:, 0], [0.2, 0.5, 1.5]
+    cv = SPLITTERS[name]()
+    pairs = list(cv.split(X, y, GROUPS) if hasattr(cv, "split") else cv)
+
+    def squared(h, train, test):
+        return (y[test] - KernelRegression(h).fit(X[train], y[train]).predict(X[test])) ** 2
+
+    def log(h, train, test):
+        return -KernelDensity(h).fit(X[train]).log_density(X[test])
+
+    for kind, loss in (KernelRegressionCV, squared), (KernelDensityCV, log):
+        risks = [np.concatenate([loss(h, *pair) for pair in pairs]).mean() for h in grid]
+        found = kind(grid, loss=loss.__name__, cv=SPLITTERS[name]()).fit(X, y, groups=GROUPS)
+        assert_allclose([found.bandwidth_, -found.best_score_], [grid[np.argmin(risks)], min(risks)])
+
+
+@pytest.mark.parametrize("options", [{}, {"store_cv_results": True}, {"scoring": "neg_mean_squared_error"}])
+def test_ridge_leaves_one_group_out_by_default(sample, options):
+    X, y = sample[0], sample[1][:, 1]
+    refits = [
+        cross_val_predict(linear_model.Ridge(a), X, y, groups=GROUPS, cv=LeaveOneGroupOut()) for a in ALPHAS
+    ]
+    risks = ((np.array(refits) - y) ** 2).mean(axis=1)
+    found = RidgeCV(ALPHAS, **options).fit(X, y, groups=GROUPS)
+    assert_allclose([found.alpha_, -found.best_score_], [ALPHAS[risks.argmin()], risks.min()])
+
+
+@pytest.mark.parametrize("kind", [KernelDensityCV, KernelRegressionCV])
+def test_kernel_estimators_leave_one_group_out_by_default(sample, kind):
+    X, y = sample[0][:, :1], sample[1][:, 0]
+    default, explicit = (kind([0.3, 1], cv=cv).fit(X, y, groups=GROUPS) for cv in (None, LeaveOneGroupOut()))
+    assert default.best_score_ == pytest.approx(explicit.best_score_)
+    assert default.best_score_ != pytest.approx(kind([0.3, 1]).fit(X, y).best_score_)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_groups_pass_through_a_pipeline(sample, kind):
+    X, y = sample[0][:, :2], sample[1][:, 0]
+
+    def direct(cv):
+        return kind([0.3, 1], cv=cv).fit(StandardScaler().fit_transform(X), y, groups=GROUPS).best_score_
+
+    def piped(estimator, **params):
+        return make_pipeline(StandardScaler(), estimator).fit(X, y, **params)[-1].best_score_
+
+    expected = direct(GroupKFold(3))
+    assert piped(kind([0.3, 1], cv=GroupKFold(3)), **{f"{kind.__name__.lower()}__groups": GROUPS}) == expected
+    with config_context(enable_metadata_routing=True):
+        assert piped(kind([0.3, 1], cv=GroupKFold(3)), groups=GROUPS) == expected
+        renamed = GroupKFold(3).set_split_request(groups="firm")
+        assert piped(kind([0.3, 1], cv=renamed), firm=GROUPS) == expected
+        assert piped(kind([0.3, 1]).set_fit_request(groups=True), groups=GROUPS) == direct(None)
+
+
+@pytest.mark.parametrize("inner", [None, 3, GroupKFold(2)])
+def test_nested_groups_are_routed_as_in_scikit_learn(sample, inner):
+    X, y = sample[0], sample[1][:, 1]
+    options = {"cv": GroupKFold(3), "params": {"groups": GROUPS}, "return_estimator": True}
+    with config_context(enable_metadata_routing=True):
+        ours, theirs = (
+            [fit.best_score_ for fit in cross_validate(kind(ALPHAS, cv=inner), X, y, **options)["estimator"]]
+            for kind in (RidgeCV, linear_model.RidgeCV)
+        )
+    assert_allclose(ours, theirs)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize(
+    ("cv", "groups", "message"),
+    [
+        (None, GROUPS[1:], "one label for each of the 43 rows"),
+        (None, np.zeros(43), "every row in one group"),
+        (None, [None, *GROUPS[1:]], "missing label in row 0"),
+        (GroupKFold(3), GROUPS[1:], "inconsistent numbers of samples"),
+        (GroupKFold(3), pd.Series(GROUPS)[::-1], "indexes of X and groups"),
+    ],
+)
+def test_bad_groups(sample, kind, cv, groups, message):
+    with pytest.raises(ValueError, match=message):
+        kind([1.0], cv=cv).fit(pd.DataFrame(sample[0]), sample[1][:, 0], groups=groups)
