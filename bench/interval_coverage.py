@@ -334,7 +334,7 @@ def main():
                 if options.verbose:
                     print(n, np.round(measured[n][-1], 3), setting)
         plain, default, _ = np.vstack(list(measured.values())).T
-        widths = (f"{np.median(measured[n], axis=0)[2]:.2f}" if n in measured else "–" for n in tables)
+        widths = (f"{np.median(measured[n], axis=0)[2]:.2f}" if n in measured else "-" for n in tables)
         quantiles = np.quantile(plain, [0, 0.5]), np.quantile(default, [0, 0.5, 1])
         cells = [" / ".join(f"{value:.2f}" for value in cell) for cell in quantiles]
         print(f"| {name} | {' | '.join(cells)} | {' / '.join(widths)} |", flush=True)

@@ -348,6 +348,8 @@ def error_bar_of(*results: Result) -> ErrorBar:
                 side._replace(runs=[_nested_run(r, outer)]) for side, r in zip(sides, results, strict=True)
             ]
             bar = bar.joined(find_error_bar(nested, units, False, first.threads))
+        elif len(results) == 1 and first.tuning is not None:
+            bar = bar.raised(first.tuning.parameters)
     except FloatingPointError:
         raise first.data.diagnosis() from None
     return bar

@@ -1,7 +1,8 @@
 """Training and test sets that come from a scikit-learn splitter, or from a list of pairs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -56,19 +57,21 @@ def is_splitter(folds: Any) -> bool:
 
 def read_splitter(splitter: Any, data: Data, must_partition: bool) -> Folds | Splits:
     """As folds if they are a partition, which has faster routes."""
-    splitter = list(splitter) if isinstance(splitter, Iterator) else splitter
-    folds = _as_partition(_pairs(splitter, data), len(data.X))
-    if isinstance(folds, Folds):
-        if isinstance(splitter, list | tuple):  # scattered test sets were probably shuffled
-            is_shuffled = int(np.count_nonzero(np.diff(folds.labels))) >= folds.count
-        else:
-            is_shuffled = getattr(splitter, "shuffle", False)
-        return Folds(folds.labels, folds.count, may_be_dependent=not is_shuffled)
+    remaining = _pairs(splitter, data)
+    labels, count, misfit = _read_partition(remaining, len(data.X))
+    if misfit is None and labels.min() >= 0:
+        if hasattr(splitter, "split"):
+            is_shuffled = bool(getattr(splitter, "shuffle", False))
+        else:  # scattered test sets were probably shuffled
+            is_shuffled = int(np.count_nonzero(np.diff(labels))) >= count
+        return Folds(labels, count, may_be_dependent=not is_shuffled)
     if must_partition:
-        raise ValueError(f"folds must partition the rows and train on all the others, but {folds}")
+        reason = f"no test set holds row {np.argmin(labels)}" if misfit is None else f"split {count} does not"
+        raise ValueError(f"folds must partition the rows and train on all the others, but {reason}")
+    read = ((np.flatnonzero(labels != fold), np.flatnonzero(labels == fold)) for fold in range(count))
     pairs: list[Pair] = []
     listed = 0
-    for train, test in _pairs(splitter, data):
+    for train, test in chain(read, [] if misfit is None else [misfit], remaining):
         _check_pair(train, test, len(pairs), data)
         pairs.append((train, test))
         listed += len(train) + len(test)
@@ -104,20 +107,18 @@ def _split(splitter: Any, data: Data) -> Iterator[Any]:
         raise ValueError(f"{type(splitter).__name__} needs groups; pass one label a row as groups") from error
 
 
-def _as_partition(pairs: Iterable[Pair], rows: int) -> Folds | str:
-    """Or else the reason why they are none."""
+def _read_partition(pairs: Iterator[Pair], rows: int) -> tuple[NDArray[np.int32], int, Pair | None]:
+    """Each row's fold or -1, and their count, up to the first pair that does not fit a partition."""
     labels = np.full(rows, -1, np.int32)
     count = 0
     for train, test in pairs:
         held, trained = np.zeros((2, rows), bool)
         held[test] = trained[train] = True
         if (labels[test] >= 0).any() or (held == trained).any() or len(train) + len(test) != rows:
-            return f"split {count} does not"
+            return labels, count, (train, test)
         labels[test] = count
         count += 1
-    if (labels < 0).any():
-        return f"no test set holds row {np.argmin(labels)}"
-    return Folds(labels, count)
+    return labels, count, None
 
 
 def _check_pair(train: NDArray[np.intp], test: NDArray[np.intp], place: int, data: Data) -> None:

@@ -14,6 +14,8 @@ from loocore.intervals.doubts import IntervalWarning
 from loocore.intervals.terms import Scored
 from loocore.native.common.scores import loss_moments
 
+_OPTIMISM = 3  # of one tuned parameter, in a loss's standard deviations over n; from simulation
+
 
 class Estimate(NamedTuple):
     """A mean of dependent, skewed losses."""
@@ -22,7 +24,9 @@ class Estimate(NamedTuple):
     error: float  # the standard error
     skew: float
     freedom: float
-    inflation: float = 0.0  # the covariance that shared training rows add, as a share of the variance
+    # The covariance that shared training rows add, as a share of the variance: found, or else assumed.
+    dependence: float = 0.0
+    inflation: float = 0.0
 
     def interval(self, level: float) -> tuple[float, float]:
         t = -float(scipy.special.stdtrit(self.freedom, (1 - level) / 2))
@@ -67,7 +71,7 @@ def estimate(
     # Below this the losses are equal but for rounding, and their skew means nothing.
     if squares <= 1e-28 * total:
         return Estimate(mean, error, 0.0, freedom)
-    return Estimate(mean, error, cubes / squares**1.5, freedom, inflation + dependence / squares)
+    return Estimate(mean, error, cubes / squares**1.5, freedom, dependence / squares, inflation)
 
 
 class ErrorBar(NamedTuple):
@@ -94,6 +98,14 @@ class ErrorBar(NamedTuple):
 
     def joined(self, other: "ErrorBar") -> "ErrorBar":
         return self._replace(estimates=self.estimates + other.estimates, doubts=self.doubts + other.doubts)
+
+    def raised(self, parameters: int) -> "ErrorBar":
+        """Also around a mean without the optimism of tuning so many parameters."""
+        shift = _OPTIMISM * parameters
+        higher = [
+            e._replace(mean=e.mean + shift * e.error / math.sqrt(e.freedom + 1)) for e in self.estimates
+        ]
+        return self._replace(estimates=self.estimates + higher)
 
     def warn(self) -> None:
         """At the line that called the caller."""

@@ -9,7 +9,7 @@ from loocore.core.quiet import quietly
 from loocore.core.types import Floats
 from loocore.intervals.estimate import Estimate
 
-_FITTED_UNITS = 3  # from simulation
+_FITTED_UNITS = 4  # the least inflation, times the number of units; from simulation
 _SERIAL_ROWS = 100_000  # enough to tell
 
 
@@ -24,11 +24,13 @@ def estimate_by_units(
 ) -> Estimate:
     """`deviations` are the rows' losses less their mean, over `scale`."""
     shares = np.full(len(labels), 1 / len(labels)) if weights is None else weights / weights.sum()
-    totals, own = unit_totals(shares * deviations, shares, labels)
+    terms = shares * deviations
+    totals, own = unit_totals(terms, shares, labels)
     squares, cubes = float((totals * totals).sum()), float((totals * totals * totals).sum())
     count = 1 / float((own * own).sum())  # of equal units that would be as informative
-    # Units covary through the fits as rows do, and more so where there are few to fit on.
-    inflation = max(min(by_rows.inflation, 1), _FITTED_UNITS / count)
+    # Units covary through the fits as rows do. A factor on the variance acts twice on that covariance.
+    design_effect = max(squares / max(float((terms * terms).sum()), 1e-300), 1)
+    inflation = max(by_rows.dependence * design_effect + by_rows.inflation, _FITTED_UNITS / count)
     skew = cubes / squares**1.5 if squares > 1e-60 else 0.0
     return Estimate(by_rows.mean, scale * math.sqrt(squares * (1 + inflation)), skew, max(count - 1, 1.0))
 

@@ -16,15 +16,19 @@ CASES = [
     ("line", 1, 0.1, "density mean line", "loo kfold predict"),
     ("subtraction", 1, 0.1, "density mean line", "kfold"),
     ("subtraction", 2, 0.5, "density mean", "kfold"),
+    ("window", 1, 0.1, "density mean line", "gap"),
+    ("window", 2, 0.5, "density mean line", "gap"),
+    ("halving", 1, 0.1, "density mean line", "gap"),
+    ("halving", 3, 1, "density mean line", "gap"),
     ("band", 1, 1e-4, "density mean", "loo"),
     ("stretches", 1, 0.05, "density mean line", "loo predict"),
     ("lattice", 2, 1, "density mean line", "loo predict"),
     ("expansions", 1, 0.3, "density mean line", "loo kfold predict"),
     ("expansions", 2, 3, "density mean line", "loo kfold predict"),
-    ("near pairs", 4, 0.5, "density mean", "loo kfold"),
-    ("tree", 1, 0.01, "density mean line", "loo kfold predict"),
+    ("near pairs", 4, 0.5, "density mean", "loo kfold gap"),
+    ("tree", 1, 0.01, "density mean line", "loo kfold gap predict"),
     ("tree", 3, 0.5, "density mean line", "loo kfold predict"),
-    ("stiff", 1, 0.1, "line", "loo kfold predict"),
+    ("stiff", 1, 0.1, "line", "loo kfold gap predict"),
     ("stiff", 3, 0.5, "line", "loo predict"),
 ]
 
@@ -34,7 +38,9 @@ def pose(kind, verb, X, h, rng):
     y = None if kind == "density" else np.sin(X[:, 0]) + rng.normal(size=n)
     labels = rng.integers(2, size=n) if verb == "kfold" else None
     targets = rng.normal(size=X.shape) if verb == "predict" else None
-    return Problem("", MODELS[kind](h), X, y, 0.5 + rng.random(n), labels, targets)
+    return Problem(
+        "", MODELS[kind](h), X, y, 0.5 + rng.random(n), labels, targets, 40 if verb == "gap" else 0
+    )
 
 
 def served_alone(route, problem, helpers=()):
@@ -55,7 +61,7 @@ def served_alone(route, problem, helpers=()):
     ],
 )
 def test_a_route_alone(route, d, h, kind, verb, rng):
-    X = rng.normal(size=(2000 if route == "lattice" else 1000, d))
+    X = rng.normal(size=({"lattice": 2000, "halving": 1000 * d + 500}.get(route, 1000), d))
     assert served_alone(route, pose(kind, verb, X, h, rng)) > 0.7
 
 
@@ -112,6 +118,32 @@ def test_other_densities_take_their_route(n, d, h, route, rng):
     with tracing() as trace:
         loo(KernelDensity(h), rng.normal(size=(n, d)))
     assert trace.served[route] > 0.95 * n
+
+
+@pytest.mark.parametrize(
+    ("is_time", "h", "gap", "route"),
+    [
+        (False, 0.1, 30, "window"),
+        (False, 0.1, 20_000, "halving"),
+        (True, 100, 30, "window"),
+        (True, 2, 30, "tree"),
+        (True, 3000, 20_000, "halving"),
+    ],
+)
+def test_a_gap_takes_its_route(is_time, h, gap, route, rng):
+    x, y = np.arange(70_000.0) if is_time else rng.normal(size=70_000), rng.normal(size=70_000)
+    with tracing() as trace:
+        result = loo(KernelRegression(h), x, y, gap=gap, n_threads=1)
+    assert np.mean(trace.rows == route) > 0.99
+    assert np.array_equal(
+        result.predictions, loo(KernelRegression(h), x, y, gap=gap, n_threads=3).predictions
+    )
+
+
+def test_halving_over_several_tasks(rng):
+    problem = pose("mean", "gap", np.sort(rng.normal(size=(17_000, 1)), axis=0), 0.05, rng)
+    problem.gap = 3000
+    assert served_alone("halving", problem) > 0.9
 
 
 def test_the_trace_says_why(rng):
