@@ -18,6 +18,11 @@ def sample(n, d=1, shape="normal", h=None, response=False):
     return X[:, 0] if d == 1 else X, *y, h
 
 
+def series(n, h):
+    time = np.arange(n, dtype=float)
+    return time, np.sin(time / 500) + np.random.default_rng(n).normal(size=n), h
+
+
 def our_density(X, h):
     result = loo(KernelDensity(h), X, loss="log")
     return result.risk, result.log_density
@@ -76,3 +81,9 @@ def jobs():
     }
     for shape, inputs in {**hard, "bandwidth below the spacing": partial(sample, 10**6, h=1e-7)}.items():
         yield Job("Hard shapes: density, n = 1e6", shape, inputs, yardstick, 1 / 6, worst_row)
+
+    with_gap = {**yardstick, OURS: lambda x, y, h: (loo(KernelRegression(h), x, y, gap=30).risk, None)}
+    gapped = {"normal x": partial(sample, 10**6, response=True)}
+    gapped |= {f"x is time, bandwidth {h}": partial(series, 10**6, h) for h in (3, 100)}
+    for name, inputs in gapped.items():
+        yield Job("A gap of 30, n = 1e6", f"kernel regression, {name}", inputs, with_gap, 1 / 6)

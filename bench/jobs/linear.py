@@ -42,3 +42,5 @@ def jobs():
         name = f"OLS, {power(n)} x {p}" + ", Fortran order" * (order == "F")
         limits = {"least_bytes": 8 * n * (2 * (p + 1) + 3), "least_flops": 2 * n * (p + 2) ** 2}
         yield Job(section, name, partial(sample, n, p, order), contenders, floor, worst_row, **limits)
+    with_gap = {OURS: lambda X, y: (loo(OLS(), X, y, gap=30).risk, None), "our loo": contenders[OURS]}
+    yield Job("A gap of 30, n = 1e6", "OLS, 10 columns", partial(sample, 10**6, 10), with_gap, 1 / 15)

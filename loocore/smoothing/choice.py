@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loocore.core.curve import Curve, column_names
+from loocore.core.inputs import Data
 from loocore.core.schemes import Gap
 from loocore.core.types import Floats
 from loocore.models import Search
@@ -24,7 +25,9 @@ def choose_density_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
     plain = search_bandwidth(risk_at, search)
     X, weights, _ = _counted(search)
     ties = [ExcessTies.find(column, weights) for column in X.T]
-    if not any(ties):
+    # In several columns, plain rounding can draw stripes: one column's gain hides another's minimum.
+    may_be_striped = len(ties) > 1 and plain.at_edge
+    if not (any(ties) or may_be_striped):
         return plain
     if len(ties) == 1:
         assert ties[0] is not None
@@ -32,7 +35,7 @@ def choose_density_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
         floors = np.array([allowing.best])
     else:
         floors = _floors(risk_at, search, ties)
-    if not plain.at_edge and (plain.best * _SOUND >= floors).all():
+    if not floors.any() or (not plain.at_edge and (plain.best * _SOUND >= floors).all()):
         return plain
     if len(ties) == 1 and search.loss.adds_integral and search.folds is None:
         return replace(
@@ -83,7 +86,13 @@ def _floors(risk_at: RiskAt, search: Search, ties: list[ExcessTies | None]) -> F
     # A best bandwidth shrinks more slowly with n in more columns.
     widening = first.sum() ** (1 / 5 - 1 / (4 + X.shape[1]))
     own = remaining if has_copies else ties
-    floors = np.array([_allow_for(one, search.threads).best * widening if one else 0 for one in own])
+    floors = np.zeros(len(own))
+    for place, (column, one) in enumerate(zip(X.T, own, strict=True)):
+        if one:
+            floors[place] = widening * _allow_for(one, search.threads).best
+        elif 2 * len(np.unique(column[first])) < first.sum():  # plainly rounded
+            alone = replace(search, data=Data(column[first, None]), folds=None)
+            floors[place] = widening * search_bandwidth(risk_at, alone).best
     return search_bandwidth(risk_at, _without(search, ~first), floors).best if has_copies else floors
 
 
@@ -108,6 +117,8 @@ def _as_value(bandwidths: Floats) -> float | tuple[float, ...]:
 
 def _describe(search: Search, ties: list[ExcessTies | None]) -> str:
     tied = {name: one for name, one in zip(column_names(search.data), ties, strict=True) if one}
+    if not tied:
+        return "X is rounded"
     if len(ties) > 1:
         columns = f"column{'s' if len(tied) > 1 else ''} {', '.join(map(repr, tied))}"
         return f"{columns} had more ties than rounding explains"

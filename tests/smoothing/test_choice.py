@@ -97,3 +97,8 @@ def test_duplicated_rows_do_not_decide():
 def test_a_discrete_response_is_not_taken_for_copies(rng):
     x = rng.integers(40, size=2000) / 40
     assert "left out" not in repr(select(KernelRegression(), x, rng.random(2000) < x))
+
+
+def test_zeros_in_one_column_draw_no_stripes_in_a_rounded_one(rng):
+    X = np.c_[rng.exponential(size=800) * (rng.random(800) < 0.2), rng.normal(0, 20, 800).round()]
+    assert bandwidth(X)[1] > 3
