@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.core.arrays import raise_unless_finite
-from loocore.core.folds import Folds
 from loocore.core.inputs import Data
 from loocore.core.schemes import Scheme
 from loocore.core.types import Floats

@@ -1,5 +1,7 @@
 """The cross-validated risk of ridge regression as a function of its penalty."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,7 +14,7 @@ from loocore.linear.deletions import MAX_KEPT_FITS
 from loocore.linear.design import Design
 from loocore.linear.routes import Validation
 from loocore.linear.spectrum import Spectrum
-from loocore.losses import PLAIN, FunctionLoss, Loss
+from loocore.losses import PLAIN, FunctionLoss, HeldOut, Loss
 from loocore.native.common.scores import mean_score
 from loocore.native.linear.downdate import linear_predict
 from loocore.native.linear.path import path_losses
@@ -22,19 +24,24 @@ _MANY_TERMS = 32  # from here on, mapping the rows anew in each pass costs more 
 _FLAT = 1e6  # this far beyond the squared singular values, a penalty hardly changes the fit
 
 
-class RidgePath:
-    """Factors the data once. Like the kernels, it raises FloatingPointError on NaN or infinity."""
+def penalty_span(design: Design, spectrum: Spectrum, deleted: list[Spectrum]) -> tuple[float, float]:
+    """From the spectrum of the design, and those without the rows that dominate it."""
+    if len(spectrum.values) == 0:
+        return 1 / _FLAT, _FLAT
+    least = min(fit.values.min(initial=np.inf) for fit in [spectrum, *deleted])
+    # The best penalty falls with the noise, which is what the fit leaves of y.
+    unexplained = 1 - (norms(spectrum.projected) * spectrum.spread.scale) ** 2
+    depth = 1 / _FLAT if design.is_wide else unexplained.min() / len(design.X) / 100
+    ends = least**2 * np.clip(depth, 1e-16, 1 / _FLAT), spectrum.values.max() ** 2 * _FLAT
+    return float(np.clip(ends[0], 1e-300, 1e290)), float(np.clip(ends[1], 1e-290, 1e300))
 
-    @algebra
-    def __init__(self, design: Design, folds: Folds | None, loss: Loss, threads: int) -> None:
+
+class Path(ABC):
+    """Scores the rows of a design. Like the kernels, it raises FloatingPointError on NaN or infinity."""
+
+    def __init__(self, design: Design, loss: Loss, threads: int) -> None:
         self._design, self._loss, self._threads = design, loss, threads
-        self._validation = Validation(design, folds, threads)
         self._weight = len(design.X) if design.weights is None else design.weights.sum()
-        few_folds = folds is not None and folds.count <= MAX_KEPT_FITS
-        self._refits_all = self._validation.deletes_every_group or few_folds
-        self._spectrum = (
-            self._validation.every_deletion.whole if self._refits_all else self._validation.spectrum
-        )
 
     def risks(self, alphas: ArrayLike) -> Floats:
         """The risk at each penalty, with a column for each response."""
@@ -44,19 +51,40 @@ class RidgePath:
             risks[start : start + _BATCH] = self._batch(penalties[start : start + _BATCH])
         return risks
 
-    @cached_property
-    @algebra
+    @abstractmethod
     def span(self) -> tuple[float, float]:
         """The penalties below and above which the risk is flat."""
-        spectrum = self._spectrum
-        if len(spectrum.values) == 0:
-            return 1 / _FLAT, _FLAT
-        least = min(fit.values.min(initial=np.inf) for fit in [spectrum, *self._deleted_spectra()])
-        # The best penalty falls with the noise, which is what the fit leaves of y.
-        unexplained = 1 - (norms(spectrum.projected) * spectrum.spread.scale) ** 2
-        depth = 1 / _FLAT if self._design.is_wide else unexplained.min() / len(self._design.X) / 100
-        ends = least**2 * np.clip(depth, 1e-16, 1 / _FLAT), spectrum.values.max() ** 2 * _FLAT
-        return float(np.clip(ends[0], 1e-300, 1e290)), float(np.clip(ends[1], 1e-290, 1e300))
+
+    @abstractmethod
+    def _batch(self, alphas: Floats) -> Floats: ...
+
+    def _mean_losses(self, held: HeldOut) -> Floats:
+        design, values, score = self._design, held.residuals, self._loss.score
+        assert design.y is not None and held.predictions is not None and values is not None
+        if isinstance(self._loss, FunctionLoss):
+            values, score = self._loss.evaluate(design.y, held.predictions), PLAIN
+        columns = values.reshape(len(values), -1).T
+        means = [mean_score(column, design.weights, score, self._threads) for column in columns]
+        return np.broadcast_to(means, design.responses.shape[1])
+
+
+class RidgePath(Path):
+    """For leave-one-out and folds. It factors the data once."""
+
+    @algebra
+    def __init__(self, design: Design, folds: Folds | None, loss: Loss, threads: int) -> None:
+        super().__init__(design, loss, threads)
+        self._validation = Validation(design, folds, threads)
+        few_folds = folds is not None and folds.count <= MAX_KEPT_FITS
+        self._refits_all = self._validation.deletes_every_group or few_folds
+        self._spectrum = (
+            self._validation.every_deletion.whole if self._refits_all else self._validation.spectrum
+        )
+
+    @algebra
+    def span(self) -> tuple[float, float]:
+        deleted = self._deleted_spectra() if len(self._spectrum.values) > 0 else []
+        return penalty_span(self._design, self._spectrum, deleted)
 
     def _deleted_spectra(self) -> list[Spectrum]:
         """Rows that dominate a column hide the scale that it has without them."""
@@ -73,7 +101,9 @@ class RidgePath:
 
     def _batch(self, alphas: Floats) -> Floats:
         if isinstance(self._loss, FunctionLoss) or not (self._refits_all or self._validation.folds is None):
-            return np.array([self._by_residuals(float(alpha)) for alpha in alphas])
+            return np.array(
+                [self._mean_losses(self._validation.by_spectrum(float(alpha))) for alpha in alphas]
+            )
         return self._by_totals(alphas)
 
     @algebra
@@ -112,13 +142,3 @@ class RidgePath:
             None,
             projected,
         )
-
-    def _by_residuals(self, alpha: float) -> Floats:
-        held, design = self._validation.by_spectrum(alpha), self._design
-        values, score = held.residuals, self._loss.score
-        assert design.y is not None and held.predictions is not None and values is not None
-        if isinstance(self._loss, FunctionLoss):
-            values, score = self._loss.evaluate(design.y, held.predictions), PLAIN
-        columns = values.reshape(len(values), -1).T
-        means = [mean_score(column, design.weights, score, self._threads) for column in columns]
-        return np.broadcast_to(means, design.responses.shape[1])

@@ -7,11 +7,11 @@ import numpy as np
 
 from loocore.core.curve import STEP, Curve, refine, require_variation
 from loocore.core.types import Floats
-from loocore.linear.path import RidgePath
+from loocore.linear.path import Path
 from loocore.models import Search
 
 
-def tune_penalty(path: RidgePath, search: Search, intercept: bool) -> list[Curve]:
+def tune_penalty(path: Path, search: Search, intercept: bool) -> list[Curve]:
     """One curve, or one for each response."""
     data, grid = search.data, search.grid
     if grid is None:
@@ -19,7 +19,7 @@ def tune_penalty(path: RidgePath, search: Search, intercept: bool) -> list[Curve
         if intercept:
             require_variation(data.X, "X", data.weights)
             require_variation(data.y, "y", data.weights)
-        low, high = path.span
+        low, high = path.span()
         grid = np.geomspace(low, high, math.ceil((math.log(high) - math.log(low)) / math.log(STEP)) + 1)
     elif grid.ndim != 1:
         raise ValueError(f"grid must list one penalty a point; its shape is {grid.shape}")

@@ -7,15 +7,16 @@ from typing import ClassVar
 import numpy as np
 
 from loocore.core.curve import Curve
-from loocore.core.folds import Folds
 from loocore.core.inputs import Data, check_number
-from loocore.core.schemes import Scheme
+from loocore.core.schemes import Gap, Scheme
+from loocore.core.splitters import Splits
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.linear import routes
 from loocore.linear.design import Design
 from loocore.linear.effects import Hat
-from loocore.linear.path import RidgePath
+from loocore.linear.other_paths import SplitsPath, gap_path
+from loocore.linear.path import Path, RidgePath
 from loocore.linear.penalty import tune_penalty
 from loocore.losses import HeldOut, Loss
 from loocore.models import Fitted, Form, Model, Search
@@ -193,8 +194,15 @@ class Ridge(Model):
             yield alpha, columns, replace(data, y=y[:, columns])
 
     def tune(self, search: Search) -> list[Curve]:
-        path = self._path(search.data, search.folds, search.loss, search.threads)
+        data, folds, loss, threads = search.data, search.folds, search.loss, search.threads
+        if isinstance(folds, Splits):
+            path: Path = SplitsPath(data, search.scored, folds, self.intercept, loss, threads)
+        else:
+            path = self._path(data, folds, loss, threads)
         return tune_penalty(path, search, self.intercept)
 
-    def _path(self, data: Data, folds: Folds | None, loss: Loss, threads: int) -> RidgePath:
-        return RidgePath(Design.of(data.X, data.y, data.weights, self.intercept), folds, loss, threads)
+    def _path(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> Path:
+        design = Design.of(data.X, data.y, data.weights, self.intercept)
+        if isinstance(folds, Gap):
+            return gap_path(design, folds, loss, threads)
+        return RidgePath(design, folds, loss, threads)

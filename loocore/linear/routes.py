@@ -1,5 +1,7 @@
 """Choose a route: the Gram matrix where it can be trusted, else a spectrum, and refits for suspect rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from loocore.core.arrays import raise_unless_finite
@@ -8,14 +10,17 @@ from loocore.core.folds import Folds
 from loocore.core.lazy import cached_property
 from loocore.core.schemes import Gap, Scheme
 from loocore.core.types import Floats
-from loocore.linear.deletions import Deletions
+from loocore.linear.deletions import Deletions, Rows
 from loocore.linear.design import MAX_SIDE, Design, Spread
 from loocore.linear.spectrum import Spectrum
 from loocore.linear.underflow import Magnitudes, is_plainly_in_range
+from loocore.linear.windows import Windows
 from loocore.losses import HeldOut
 from loocore.native.linear.downdate import downdated_folds
 from loocore.native.linear.gram import gram_matrix, gram_solution
 from loocore.native.linear.leverage import gram_loo, transformed_loo
+
+_TERMS_PER_TILING = 16  # a sliding window costs about one K-fold run for every so many terms
 
 
 def solve(design: Design, alpha: float, threads: int) -> Floats:
@@ -51,7 +56,10 @@ def hold_out(
     """Ridge regression's held-out values. `alpha` may differ from fold to fold, or from row to row."""
     rows, columns = X.shape
     if isinstance(folds, Gap):
-        raise NotImplementedError
+        design = Design.of(X, y, weights, intercept)
+        if prefers_tiling(design, folds):
+            return by_tiling(design, folds, [alpha], threads)[0]
+        return Windows(design, folds, threads).hold_out(alpha)
     if folds is None and isinstance(alpha, float) and rows > columns + 2 and columns <= MAX_SIDE:
         swept = gram_loo(X, y, weights, intercept, alpha, threads)
         if swept is not None:
@@ -62,6 +70,35 @@ def hold_out(
             return held
     validation = Validation(Design.of(X, y, weights, intercept), folds, threads)
     return validation.by_gram(alpha) or validation.by_spectrum(alpha)
+
+
+def prefers_tiling(design: Design, gap: Gap) -> bool:
+    """Whether a K-fold run for each place in a window costs less than a factorisation for each row."""
+    window = 2 * gap.width + 1
+    return window <= (design.terms + 1 if design.is_wide else design.terms / _TERMS_PER_TILING)
+
+
+def tilings(rows: int, gap: Gap) -> Iterator[tuple[Folds, Rows]]:
+    """Folds that are whole windows, each with its centre. A fold at an end may have that beyond the data."""
+    window = 2 * gap.width + 1
+    for offset in range(window):
+        labels = ((np.arange(rows) + offset) // window).astype(np.int32)
+        count = int(labels[-1]) + 1
+        yield Folds(labels, count), np.arange(count) * window + gap.width - offset
+
+
+def by_tiling(design: Design, gap: Gap, alphas: list[float | Floats], threads: int) -> list[HeldOut]:
+    """The held-out values under each penalty, which may differ from row to row."""
+    rows = len(design.X)
+    outputs = [design.new_outputs() for _ in alphas]
+    for folds, centres in tilings(rows, gap):
+        validation, inside = Validation(design, folds, threads), centres[(centres >= 0) & (centres < rows)]
+        for alpha, held in zip(alphas, outputs, strict=True):
+            tiled = validation.by_spectrum(np.broadcast_to(alpha, rows).take(centres, mode="clip"))
+            for name in ("predictions", "residuals"):
+                getattr(held, name)[inside] = getattr(tiled, name)[inside]
+            held.used_blas = True
+    return outputs
 
 
 class Validation:
@@ -167,8 +204,7 @@ class Validation:
             return HeldOut(np.zeros_like(design.y), np.array(design.y))
         else:
             unit = float(np.max(alpha))  # keeps the penalties in range at any scale
-            penalties = np.zeros(spectrum.rank)
-            penalties[design.first_slope :] = np.minimum(np.sqrt(unit) / spectrum.values, 1e50) ** 2
+            penalties = spectrum.penalties(unit)
             total = np.vstack([np.eye(spectrum.rank), projected.T])
             suspects = self._downdate(held, transform, total, penalties, alpha / (unit or 1), spectrum.spread)
         self.refit(held, suspects, alpha)

@@ -123,6 +123,12 @@ class Spectrum:
         """The part of each coordinate that ridge regression keeps, along the last axis."""
         return (self.values / np.hypot(self.values, np.sqrt(alphas)[..., None])) ** 2
 
+    def penalties(self, alpha: float) -> Floats:
+        """On each of the orthonormal coordinates."""
+        return np.concatenate(
+            [np.zeros(self.first_slope), np.minimum(np.sqrt(alpha) / self.values, 1e50) ** 2]
+        )
+
     def coefficients(self, alphas: Floats | float) -> Floats:
         """For each response, a row for each penalty, on the design's terms."""
         mix, core, count = self._parts.mix, self._parts.core, np.size(alphas)

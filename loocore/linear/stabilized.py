@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loocore.core.folds import Folds
 from loocore.core.inputs import Data, check_number
 from loocore.core.quiet import quietly
-from loocore.core.schemes import Scheme
+from loocore.core.schemes import Gap, Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.linear import routes
@@ -76,7 +75,7 @@ class StabilizedOLS(Model):
         return self._hold_out_in_parts(data, folds, threads)
 
     @quietly
-    def _hold_out_in_parts(self, data: Data, folds: Folds | None, threads: int) -> HeldOut:
+    def _hold_out_in_parts(self, data: Data, folds: Scheme, threads: int) -> HeldOut:
         X, weights = data.X, data.weights
         clipped, alpha = self._clipped(data), self.stabilizer * _training_weight(data, folds)
         mean, clipped_mean, ridge = (
@@ -103,8 +102,13 @@ class StabilizedOLS(Model):
         return [Effect(ridge, residuals), *Mean().effects(excess, mean, loss, threads)]
 
 
-def _training_weight(data: Data, folds: Folds | None) -> float | Floats:
-    """Outside each fold or row. Summing from both ends avoids subtracting a dominant weight."""
+def _training_weight(data: Data, folds: Scheme) -> float | Floats:
+    """Outside each fold, row or window. Summing from both ends avoids subtracting a dominant weight."""
+    if isinstance(folds, Gap):
+        weights = np.ones(len(data.X)) if data.weights is None else data.weights
+        reach, nothing = folds.width + 1, np.zeros(folds.width + 1)
+        before, after = weights[:-reach].cumsum(), weights[reach:][::-1].cumsum()[::-1]
+        return np.concatenate([nothing, before]) + np.concatenate([after, nothing])
     own = data.weights if folds is None else np.bincount(folds.labels, data.weights).astype(float)
     if own is None:
         return len(data.X) - 1.0

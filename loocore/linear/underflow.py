@@ -7,6 +7,7 @@ import numpy as np
 
 from loocore.core.arrays import raise_unless_finite
 from loocore.core.folds import Folds
+from loocore.core.schemes import Gap, Scheme
 from loocore.core.types import Floats
 from loocore.linear.design import Design
 from loocore.native.linear.design import column_magnitudes
@@ -43,12 +44,16 @@ class Magnitudes:
         self._design, self._floor = design, _LEAST_ENTRY / lightest
         self._faint_columns = np.flatnonzero(least[:p] < self._floor).tolist()  # they have a tiny entry
 
-    def require_visible_columns(self, holds_out: bool, folds: Folds | None = None) -> None:
+    def require_visible_columns(self, holds_out: bool, folds: Scheme = None) -> None:
         """For fits with no penalty, which alone are changed if a tiny column passes for zeros."""
         design = self._design
         for column in self._faint_columns:
             rows = np.flatnonzero(np.abs(design.X[:, column]) >= self._floor)
             rows = rows[design.row_weights(rows) > 0]
-            visible_in = len(rows if folds is None else np.unique(folds.labels[rows]))
-            if visible_in < (2 if holds_out else 1):
+            if isinstance(folds, Gap):
+                is_visible = len(rows) > 0 and rows[-1] - rows[0] > 2 * folds.width
+            else:
+                visible_in = len(rows if folds is None else np.unique(folds.labels[rows]))
+                is_visible = visible_in >= (2 if holds_out else 1)
+            if not is_visible:
                 raise ValueError(f"column {column} of X underflows float64 in a training set: rescale X")

@@ -404,7 +404,7 @@ def test_path_with_many_columns(rng):
 def test_path_is_flat_beyond_its_span(name, fold_size):
     X, y, weights = SAMPLES[name]()
     path = ridge_path(X, y, weights, np.arange(len(y)) // fold_size, "squared")
-    low, high = path.span
+    low, high = path.span()
     assert path.risks([low, high]) == pytest.approx(path.risks([0, high * 1e30]), rel=1e-4)
 
 
