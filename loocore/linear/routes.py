@@ -75,7 +75,8 @@ def hold_out(
 def prefers_tiling(design: Design, gap: Gap) -> bool:
     """Whether a K-fold run for each place in a window costs less than a factorisation for each row."""
     window = 2 * gap.width + 1
-    return window <= (design.terms + 1 if design.is_wide else design.terms / _TERMS_PER_TILING)
+    trains_on_wide_data = design.is_wide or len(design.X) - window < design.terms
+    return window <= (design.terms + 1 if trains_on_wide_data else design.terms / _TERMS_PER_TILING)
 
 
 def tilings(rows: int, gap: Gap) -> Iterator[tuple[Folds, Rows]]:

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loocore.core.arrays import norms
 from loocore.core.blas import algebra
 from loocore.core.lazy import cached_property
 from loocore.core.schemes import Gap
 from loocore.core.types import Floats
 from loocore.linear.deletions import MAX_KEPT_FITS, Rows
-from loocore.linear.design import Design
+from loocore.linear.design import Design, Spread
 from loocore.linear.spectrum import Spectrum
 from loocore.linear.underflow import Magnitudes
 from loocore.losses import HeldOut
@@ -126,7 +127,7 @@ class _Stretch:
             return np.arange(self.first, self.stop)
         unit = float(np.max(alpha))
         alphas, penalties = np.broadcast_to(alpha / (unit or 1), count), spectrum.penalties(unit)
-        transform, spread = self._orthonormal[0], spectrum.spread
+        transform, spread = self._orthonormal[0], self._spread
         return sweep_windows(
             design, transform, spread, *self._runs, self.gap, penalties, alphas, held, self.threads
         )
@@ -136,19 +137,32 @@ class _Stretch:
         return self.spectrum.orthonormal()
 
     @cached_property
+    def _heaviest_root(self) -> float:
+        """Among the varying rows."""
+        weights = self.design.weights
+        return 1.0 if weights is None else math.sqrt(weights[self._varying()].max(initial=0))
+
+    @cached_property
     def _moves_heavy_rows(self) -> bool:
         """Whether the rounding in some varying row could outweigh light rows that the fit depends on."""
-        design = self.design
-        if design.weights is None:
+        heavy = self._rows[self._rows[:, -1] >= self._heaviest_root / _LIKE_ROOTS]
+        if len(heavy) == len(self._rows):
             return False
-        heaviest = np.sqrt(design.weights[self._varying()].max(initial=0))
-        alike = self._rows[:, -1] >= heaviest / _LIKE_ROOTS
-        return not alike.all() and Spectrum(self._rows[alike], design, self.threads).rank < self.spectrum.rank
+        return Spectrum(heavy, self.design, self.threads).rank < self.spectrum.rank
+
+    @cached_property
+    def _spread(self) -> Spread:
+        """Without much heavier rows of the core, which would hide a huge response in a varying row."""
+        spread = self.spectrum.spread
+        light = self._rows[self._rows[:, -1] <= self._heaviest_root * _LIKE_ROOTS]
+        size = norms(light[:, self.design.terms : -1] - light[:, :1] * spread.centre)
+        is_usable = size * spread.scale > 1e-150
+        return spread._replace(scale=np.where(is_usable, 1 / size, spread.scale))
 
     @cached_property
     def _runs(self) -> tuple[Rows, Rows, Floats]:
         """Their starts and stops, and the Gram matrix that the first row of each trains on."""
-        design, gap, spread = self.design, self.gap, self.spectrum.spread
+        design, gap, spread = self.design, self.gap, self._spread
         transform, projected = self._orthonormal
         # An odd length, or the lanes' rows would crowd a few cache sets.
         length = max(math.ceil((self.stop - self.first) / _MAX_RUNS), design.terms, 16) | 1

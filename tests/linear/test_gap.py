@@ -57,6 +57,15 @@ def test_stabilized_equals_literal_refits(name):
     assert_matches(loo(StabilizedOLS(1.5, 0.1), X, y, **options), expected)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_huge_response_in_a_light_row_beside_a_dominant_weight(intercept):
+    X, y, _ = SAMPLES["ordinary"]()
+    y, weights = with_row(y, 5, 1e10), with_row(np.ones(len(y)), [0, 20], 1e30)
+    result = loo(OLS(intercept), X, y, weights=weights, gap=6)
+    only = range(7, 12)  # they lack the huge response, which sets the scale of the other rows
+    assert_matches(result, refits(X, y, weights, 6, only=only, intercept=intercept))
+
+
 def test_a_penalty_for_each_response():
     X, y, weights = SAMPLES["several_responses_and_weights"]()
     expected = np.stack([refits(X, y[:, k], weights, 2, alpha=a) for k, a in enumerate((0, 3, 0))], axis=2)
