@@ -79,6 +79,8 @@ def read_splitter(splitter: Any, data: Data, must_partition: bool) -> Folds | Sp
             raise ValueError(f"the splits list more than {MAX_LISTED_ROWS:,} rows in all")
     if not pairs:
         raise ValueError("folds gave no split with rows to test")
+    if data.weights is not None and not any(data.weights[test].any() for _, test in pairs):
+        raise ValueError("every row that folds tests has a weight of zero")
     return Splits(pairs)
 
 

@@ -10,7 +10,7 @@ from loocore.core.types import Floats
 from loocore.intervals.estimate import Estimate
 
 _FITTED_UNITS = 4  # the least inflation, times the number of units; from simulation
-_SERIAL_ROWS = 100_000  # enough to tell
+_SERIAL_ROWS = 20_000  # enough to tell
 
 
 def unit_totals(terms: Floats, shares: Floats, labels: NDArray[np.int32]) -> tuple[Floats, Floats]:

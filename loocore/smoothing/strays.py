@@ -52,6 +52,9 @@ def far_rows(X: Floats) -> NDArray[np.bool_]:
     is_far = np.zeros(len(X), bool)
     most = min(_MOST_FAR, len(X) // 10)
     for column in X.T:
+        sample = np.sort(column[:: len(X) // 1000 + 1])
+        if np.ptp(column) <= _FAR * (sample[-1 - most] - sample[most]):  # usual, and spares a partition
+            continue
         ends = np.partition(column, [most, len(X) - 1 - most])
         lows, highs = np.sort(ends[: most + 1]), -np.sort(-ends[-most - 1 :])
         for below, above in product(range(most + 1), repeat=2):

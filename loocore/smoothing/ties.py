@@ -75,13 +75,14 @@ class ExcessTies:
 def may_have_ties(column: Floats) -> bool:
     """False if a sample shows that there are too few to matter. Sorting all rows would outlast a search."""
     rows = len(column)
-    size = math.isqrt(round(20 * rows / _HARMLESS))  # at the harmless rate, it would hold ten tied pairs
+    size = math.isqrt(round(12 * rows / _HARMLESS))  # at the harmless rate, it would hold six tied pairs
     if 4 * size > rows:
-        return True
+        return bool(np.count_nonzero(~are_apart(np.sort(column))) > 1)
     # Rows in step with no period, and each one's successor, as copies often stand together.
-    places = (np.arange(size) * _GOLDEN % 1 * (rows - 1)).astype(np.intp)
+    turns = np.arange(size) * _GOLDEN
+    places = ((turns - np.floor(turns)) * (rows - 1)).astype(np.intp)
     sample = column[places]
-    return bool((sample == column[places + 1]).any() or np.count_nonzero(~are_apart(np.sort(sample))) > 1)
+    return bool((sample == column[1:][places]).any() or np.count_nonzero(~are_apart(np.sort(sample))) > 1)
 
 
 def _rounding_step(values: Floats, counts: Floats) -> float:

@@ -1,6 +1,5 @@
 # Direct sums over the rows that stand a few places before and after each of a vector of rows.
 
-from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from loocore.native.common.matrix cimport entry
@@ -11,13 +10,16 @@ from loocore.native.gauss.kernel cimport kernel_of
 from loocore.native.gauss.problem cimport Problem, first_term, order_of, product_term
 from loocore.native.gauss.routes.parts cimport Copy, add_sums
 
+cdef extern from *:
+    const double NOWHERE "1e300"  # a squared distance; finite, so that a kernel of 0 times it is 0
+
 cdef enum:
     RUN = 64  # diagonals at a time
 
 cdef struct Run:
     Py_ssize_t first  # the source of the first lane on the first diagonal
     int count
-    vec[RUN] squares  # infinite where there is no source, or one of no weight
+    vec[RUN] squares  # NOWHERE if there is no source, or one of no weight
     vec[RUN] kernels  # times the weights
     vec[3][RUN] deltas
 
@@ -33,14 +35,14 @@ cdef inline void measure(const Copy* copy, Py_ssize_t row, Diagonals which, Run*
         x, target, scale = entry(&whole.x, run.first, a), load(entry(&whole.x, row, a)), splat(copy.p.scale[a])
         for j in range(count):
             delta = run.deltas[a][j] = (load(x + j) - target) * scale
-            run.squares[j] = delta * delta + run.squares[j] if a else delta * delta
+            run.squares[j] = vmin(delta * delta + run.squares[j] if a else delta * delta, splat(NOWHERE))
     if whole.weights.data != NULL or run.first < which.start or run.first + count + LANES > which.stop:
         for j in range(count):
             source = run.first + j
             present = first_lanes(which.stop - source) & ~first_lanes(which.start - source)
             if whole.weights.data != NULL:
                 present = present & less(splat(0.0), load(whole.weights.data + source))
-            run.squares[j] = where(present, run.squares[j], splat(INFINITY))
+            run.squares[j] = where(present, run.squares[j], splat(NOWHERE))
 
 
 cdef inline void add_to(double* total, vec value) noexcept nogil:
@@ -51,15 +53,18 @@ cdef inline vec add_channel(const Copy* copy, const Run* run, Py_ssize_t c, doub
     """Returns a bound on the relative error, as a kernel's rounding grows with its exponent."""
     cdef const Problem* whole = &copy.whole
     cdef double* sums = record + first_term(whole, c) * LANES
-    cdef vec[RUN] terms
-    cdef vec total = splat(0.0), size = splat(0.0), blur = splat(0.0), value
+    cdef vec[RUN] products
+    cdef const vec* terms = &run.kernels[0]
+    cdef const double* responses
+    cdef vec total = splat(0.0), blur = splat(0.0), value
     cdef Py_ssize_t a, b
     cdef int j
+    if c > 0:
+        responses, terms = entry(&whole.y, run.first, c - 1), &products[0]
+        for j in range(run.count):
+            products[j] = run.kernels[j] * load(responses + j)
     for j in range(run.count):
-        terms[j] = run.kernels[j]
-        if c > 0:
-            terms[j] = keep(less(splat(0.0), terms[j]), terms[j] * load(entry(&whole.y, run.first + j, c - 1)))
-        total, size, blur = total + terms[j], size + vabs(terms[j]), blur + vabs(terms[j]) * run.squares[j]
+        total, blur = total + terms[j], blur + terms[j] * run.squares[j]
     add_to(sums, total)
     if order_of(whole, c) > 0:
         for a in range(whole.d):
@@ -68,7 +73,9 @@ cdef inline vec add_channel(const Copy* copy, const Run* run, Py_ssize_t c, doub
                 for b in range(a + 1):
                     value = moment(terms, run.deltas[a], run.deltas[b], run.count)
                     add_to(sums + product_term(whole.d, a, b) * LANES, value)
-    return keep(less(splat(0.0), size), 1e-15 + 3e-16 * blur / size)
+    if c < copy.p.channels and copy.p.cancels[c]:  # the channel of its magnitudes speaks for it
+        return splat(0.0)
+    return keep(less(splat(0.0), vabs(total)), 1e-15 + 3e-16 * blur / total)
 
 
 cdef inline vec moment(const vec* terms, const vec* first, const vec* second, int count) noexcept nogil:
@@ -83,22 +90,17 @@ cdef void record_run(const Copy* copy, Run* run, double* record) noexcept nogil:
     """Kernels are relative to the nearest source's."""
     cdef const Problem* whole = &copy.whole
     cdef double* bounds = record + whole.terms * LANES
-    cdef vec least = splat(1e300), worst = splat(0.0), reach, total
-    cdef bits present
+    cdef vec least = splat(NOWHERE / 2), worst = splat(0.0), reach, total
     cdef Py_ssize_t a, c
     cdef int j
     memset(record, 0, copy.columns * LANES * sizeof(double))
     for j in range(run.count):
         least = vmin(run.squares[j], least)
     for j in range(run.count):
-        present = less(run.squares[j], splat(1e300))
         run.kernels[j] = kernel_of(run.squares[j] - least)
-        if whole.weights.data != NULL:
+    if whole.weights.data != NULL:
+        for j in range(run.count):
             run.kernels[j] = run.kernels[j] * load(whole.weights.data + run.first + j)
-        run.kernels[j], run.squares[j] = keep(present, run.kernels[j]), keep(present, run.squares[j])
-        if whole.weight_order:
-            for a in range(whole.d):
-                run.deltas[a][j] = keep(present, run.deltas[a][j])
     for c in range(whole.channels):
         worst = vmax(worst, add_channel(copy, run, c, record))
     store(bounds, -0.5 * least)

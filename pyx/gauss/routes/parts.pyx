@@ -5,7 +5,9 @@
 from libc.math cimport fabs
 
 from loocore.native.common.matrix cimport Matrix, by_columns, entry, lanes_from, put
-from loocore.native.common.simd cimport LANES, ceil_div, equal, first_lanes, keep, load, splat, vec, vexp, vmax, where
+from loocore.native.common.simd cimport (
+    LANES, ceil_div, equal, first_lanes, keep, load, splat, store, vec, vexp, vmax, where,
+)
 from loocore.native.common.team cimport Team, doubles, failed, run, zeros
 from loocore.native.gauss.exclusion cimport hide_no_other_rows
 from loocore.native.gauss.finishers.sums cimport bound_columns
@@ -30,9 +32,13 @@ cdef void copy_rows(void* context, Py_ssize_t block, int thread) noexcept nogil:
 
 
 cdef Matrix new_matrix(Team* team, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    """A vector may be read across either end."""
+    """With a vector of zeros beyond each end."""
     cdef double* memory = doubles(team, rows * columns + 2 * LANES) if columns else NULL
-    return by_columns(NULL if memory == NULL else memory + LANES, rows, columns, rows)
+    if memory == NULL:
+        return by_columns(NULL, rows, columns, rows)
+    store(memory, splat(0.0))
+    store(memory + LANES + rows * columns, splat(0.0))
+    return by_columns(memory + LANES, rows, columns, rows)
 
 
 cdef void copy_problem(Team* team, Copy* copy, const Problem* p, const Py_ssize_t* order) noexcept nogil:
