@@ -21,7 +21,8 @@ KINDS = dict(mean=MEAN, ols=LINEAR, ridge=LINEAR, stabilized=STABILIZED, density
 cdef Learner read_learner(form, cnp.ndarray bandwidth, bint integrates) except *:
     cdef const double* widths = <double*>address(bandwidth)
     return Learner(
-        KINDS[form.name], form.intercept, form.alpha, form.clip, form.stabilizer, form.level, widths, form.degree, integrates
+        KINDS[form.name], form.intercept, form.alpha, form.clip, form.stabilizer, form.level,
+        widths, form.degree, integrates
     )
 
 
