@@ -1,6 +1,7 @@
 """Cross-validation by literal refits, for a model with no closed form."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -52,9 +53,12 @@ def refit_each(
     with Progress(f"refitting {name}") as progress:
         for trained, tested in pairs:
             training = data.take(trained)
-            fitted: Any = refit(training, threads)
+            with _naming("fitting without the rows", tested):
+                fitted: Any = refit(training, threads)
             places = slice(done, done + len(tested)) if is_stacked else tested
-            values[places] = _held_out_values(fitted, data, tested, threads)
+            with _naming("predicting the held-out rows", tested):
+                held = fitted.test_on(data.take(tested), threads)
+            values[places] = held.log_density if data.y is None else held.predictions
             if loss.adds_integral:
                 integrals[places] = fitted.squared_integral(threads)
             if done == 0 and data.y is not None and not is_stacked:
@@ -68,13 +72,14 @@ def refit_each(
     return held
 
 
-def _held_out_values(fitted: Fitted, data: Data, tested: NDArray[np.intp], threads: int) -> Floats | None:
+@contextmanager
+def _naming(action: str, rows: NDArray[np.intp]) -> Iterator[None]:
+    """An error's own rows and counts are those of a subset."""
     try:
-        held = fitted.test_on(data.take(tested), threads)
+        yield
     except ValueError as error:
-        rows = np.array2string(tested, threshold=6, separator=", ")
-        raise ValueError(f"while predicting the held-out rows {rows}: {error}") from error
-    return held.log_density if data.y is None else held.predictions
+        listed = np.array2string(rows, threshold=6, separator=", ")
+        raise ValueError(f"while {action} {listed}: {error}") from error
 
 
 @quietly

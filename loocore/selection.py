@@ -154,7 +154,7 @@ def _retuned(model: Model, search: Search, outer: Folds) -> HeldOut:
         data = replace(data, groups=None)
 
     def refit(training: Data, threads: int) -> Fitted:
-        inner = replace(search, data=training, folds=leave_out(training, gap))
+        inner = replace(search, data=training, folds=leave_out(training, min(gap, len(training.X) // 4)))
         return Selection(model, inner, model.tune(inner)).model.refit(training, threads)
 
     return refit_each(refit, "the search", data, outer, search.loss, search.threads)

@@ -247,3 +247,28 @@ def test_a_rare_error_gets_about_the_binomial_interval(errors, exact, rng):
     assert 0 <= low <= exact[0]
     assert exact[1] <= high <= 1
     assert high - low < 1.5 * (exact[1] - exact[0])
+
+
+@pytest.mark.parametrize("model", [OLS(), Refit(linear_model.LinearRegression())])
+def test_two_groups_get_a_wide_interval(model, rng):
+    y = np.repeat([0, 3], 30) + rng.normal(size=60) / 10
+    result = loo(model, rng.normal(size=60), y, groups=np.arange(60) // 30)
+    assert result.interval()[0] == 0
+    assert result.interval()[1] > 5 * result.risk
+
+
+def test_one_tested_row_gets_no_interval(rng):
+    best = select(Ridge(), *rng.normal(size=(2, 20)), folds=[(np.arange(19), [19])])
+    with pytest.raises(ValueError, match="two tested rows"):
+        best.result.interval()
+
+
+def test_nesting_survives_a_long_gap(rng):
+    best = select(KernelRegression(), rng.normal(size=(60, 2)), rng.normal(size=60), gap=20)
+    assert best.result.interval()[1] > best.risk
+
+
+def test_a_smoother_that_follows_serial_noise_points_to_the_gap(rng):
+    time, noise = np.arange(300), rng.normal(size=300)
+    assert "gap=" in repr(select(KernelRegression(), time, np.convolve(noise, np.ones(6), "same")))
+    assert "gap=" not in repr(select(KernelRegression(), time, np.sin(time / 40) + noise))

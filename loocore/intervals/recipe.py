@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data
@@ -15,7 +17,7 @@ from loocore.intervals.doubts import LeverageWarning, SkewWarning
 from loocore.intervals.estimate import ErrorBar, estimate
 from loocore.intervals.rare import allow_for_rare_losses
 from loocore.intervals.terms import Effect, Scored, dependence
-from loocore.intervals.units import estimate_by_units
+from loocore.intervals.units import estimate_by_units, share_between_units
 from loocore.losses import PLAIN, SQUARE, FunctionLoss, HeldOut, Loss
 from loocore.native.common.scores import mean_score
 
@@ -81,6 +83,8 @@ def find_error_bar(sides: list[Side], units: Folds | None, loo_leaks: bool, thre
     if labels is not None and sides[0].data.weights is not None:
         labels = labels[sides[0].data.weights > 0]
     sides = [side.weighty() for side in sides]
+    if len(sides[0].data.X) < 2:
+        raise ValueError("an interval needs at least two tested rows")
     weights, signs = sides[0].data.weights, (1, -1)[: len(sides)]
     mean_weight = 1.0 if weights is None else mean_score(weights, None, PLAIN, threads)
     unit = _unit(sides, mean_weight)
@@ -101,7 +105,8 @@ def find_error_bar(sides: list[Side], units: Folds | None, loo_leaks: bool, thre
                 sign * side.row_losses(run) for side, sign, run in zip(sides, signs, runs, strict=True)
             )
             deviations = np.subtract(rows, mean) / unit
-            by_units.append(estimate_by_units(by_rows, deviations, unit, weights, labels))
+            shared_part = partial(_shared_part, sides, mean, labels)
+            by_units.append(estimate_by_units(by_rows, deviations, unit, shared_part, weights, labels))
 
     doubts = [doubt for own in effects for effect in own for doubt in effect.smoother.doubts()]
     if max(abs(part.skew) for part in estimates) > _MAX_SKEW:
@@ -129,6 +134,14 @@ def _dependence(sides: list[Side], unit: float, threads: int) -> tuple[list[list
     if len(sides) == 1 and optimism[0] is not None:
         return effects, 0.0, optimism[0]
     return effects, 0.0, 1.0  # between two models that nearly agree, it can be as large as the variance
+
+
+def _shared_part(sides: list[Side], mean: float, labels: NDArray[np.int32]) -> float:
+    """What a risk gains when a row's relatives are held out with it. Without a leave-one-out run, a guess."""
+    if len(sides[0].runs) > 1:
+        return mean - sum(sign * side.runs[0].risk for side, sign in zip(sides, (1, -1), strict=False))
+    residuals = sides[0].runs[0].held.residuals
+    return 0.0 if residuals is None else mean * share_between_units(residuals, labels)
 
 
 def _unit(sides: list[Side], mean_weight: float) -> float:

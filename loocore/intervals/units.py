@@ -1,6 +1,7 @@
 """The error of a mean whose rows are independent only between units, such as groups or blocks of time."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from loocore.core.types import Floats
 from loocore.intervals.estimate import Estimate
 
 _FITTED_UNITS = 4  # the least inflation, times the number of units; from simulation
+_FEW_UNITS = 9
 _SERIAL_ROWS = 20_000  # enough to tell
 
 
@@ -20,9 +22,17 @@ def unit_totals(terms: Floats, shares: Floats, labels: NDArray[np.int32]) -> tup
 
 
 def estimate_by_units(
-    by_rows: Estimate, deviations: Floats, scale: float, weights: Floats | None, labels: NDArray[np.int32]
+    by_rows: Estimate,
+    deviations: Floats,
+    scale: float,
+    shared_part: Callable[[], float],
+    weights: Floats | None,
+    labels: NDArray[np.int32],
 ) -> Estimate:
-    """`deviations` are the rows' losses less their mean, over `scale`."""
+    """`deviations` are the rows' losses less their mean, over `scale`.
+
+    `shared_part` gives the part of the risk that comes from what the rows of a unit have in common.
+    """
     shares = np.full(len(labels), 1 / len(labels)) if weights is None else weights / weights.sum()
     terms = shares * deviations
     totals, own = unit_totals(terms, shares, labels)
@@ -32,7 +42,20 @@ def estimate_by_units(
     design_effect = max(squares / max(float((terms * terms).sum()), 1e-300), 1)
     inflation = max(by_rows.dependence * design_effect + by_rows.inflation, _FITTED_UNITS / count)
     skew = cubes / squares**1.5 if squares > 1e-60 else 0.0
-    return Estimate(by_rows.mean, scale * math.sqrt(squares * (1 + inflation)), skew, max(count - 1, 1.0))
+    error, freedom = scale * math.sqrt(squares * (1 + inflation)), max(count - 1, 1.0)
+    if (
+        count < _FEW_UNITS
+    ):  # each is predicted from the others, so their losses agree however far off they are
+        error = max(error, abs(shared_part()) * math.sqrt(2 / freedom))
+    return Estimate(by_rows.mean, error, skew, freedom)
+
+
+def share_between_units(residuals: Floats, labels: NDArray[np.int32]) -> float:
+    """Of the squared residuals, the share that the units' means explain."""
+    rows = residuals.reshape(len(labels), -1) / max(np.abs(residuals).max(), 1e-300)
+    sizes = np.maximum(np.bincount(labels), 1)
+    between = sum((np.bincount(labels, column) ** 2 / sizes).sum() for column in rows.T)
+    return float(between / max((rows * rows).sum(), 1e-300))
 
 
 @quietly

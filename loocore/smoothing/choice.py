@@ -46,6 +46,20 @@ def choose_density_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
 
 
 def choose_regression_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
+    curve = _without_strays(risk_at, search)
+    if search.folds is None and not curve.note and _follows_neighbours(search.data.X, curve.best):
+        return replace(curve, note="the fit follows each row's neighbours: if X is time, pass gap=")
+    return curve
+
+
+def _follows_neighbours(X: Floats, bandwidth: Floats) -> bool:
+    """Serially correlated noise is then fitted as signal, and leaves no trace in the residuals."""
+    if X.shape[1] > 1 or not 0 < bandwidth < 3 * (X[-1, 0] - X[0, 0]) / len(X):
+        return False
+    return bool((np.diff(X[:, 0]) > 0).all())
+
+
+def _without_strays(risk_at: RiskAt, search: Search) -> Curve:
     plain = search_bandwidth(risk_at, search)
     X, _, rows = _counted(search)
     assert search.data.y is not None

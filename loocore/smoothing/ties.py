@@ -43,9 +43,11 @@ class ExcessTies:
             return None
         step = _rounding_step(values, counts)
         below, above = _counts_at(values, counts, -step), _counts_at(values, counts, step)
-        beside = np.maximum(below, above)
+        # The step is one of the gaps, so it joins two values even where nothing was rounded.
+        is_rounded = len(values) < 10 or np.count_nonzero(above) > 2
+        beside = np.maximum(below, above) if is_rounded else np.zeros(len(values))
         capped = np.minimum(counts, beside + 3 * np.sqrt(beside) + 2)
-        tied, explained = _tied_pairs(capped), _explained_pairs(values, capped, step)
+        tied, explained = _tied_pairs(capped), _explained_pairs(values, capped, step) if is_rounded else 0.0
         if tied <= 1.1 * explained + 3 * math.sqrt(2 * explained):  # within the estimate's own error
             explained = tied
         if _tied_pairs(counts) - explained <= max(_HARMLESS * len(column), 2):
@@ -102,7 +104,7 @@ def _heap_floor(values: Floats, counts: Floats, capped: Floats) -> float:
         return 0.0
     step = _rounding_step(heaps, sizes)
     is_on_grid = _counts_at(heaps, sizes, step) + _counts_at(heaps, sizes, -step) > 0
-    if sizes[is_on_grid].sum() > sizes.sum() / 2:  # they were rounded more coarsely than the other rows
+    if is_on_grid.sum() > 2 and sizes[is_on_grid].sum() > sizes.sum() / 2:  # a coarser rounding
         return step / 2
     return plug_in_bandwidth(heaps, sizes, len(heaps)) / 3  # each is one draw, many times repeated
 

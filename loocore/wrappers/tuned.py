@@ -27,8 +27,8 @@ class Tuned(Model):
     model : Model
         With its parameter left as None, such as `Ridge()`.
     **options : dict
-        Any of `loss`, `grid`, `folds`, `rng` and `per_response`, for `select`. `folds` must be a count or
-        a splitter.
+        Any of `loss`, `grid`, `folds`, `gap`, `rng` and `per_response`, for `select`. `folds` must be a
+        count or a splitter. Of the verb's arguments, only `weights` and `groups` reach the search.
 
     Notes
     -----

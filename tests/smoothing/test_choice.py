@@ -102,3 +102,14 @@ def test_a_discrete_response_is_not_taken_for_copies(rng):
 def test_zeros_in_one_column_draw_no_stripes_in_a_rounded_one(rng):
     X = np.c_[rng.exponential(size=800) * (rng.random(800) < 0.2), rng.normal(0, 20, 800).round()]
     assert bandwidth(X)[1] > 3
+
+
+@pytest.mark.parametrize("copies", [2, 10, 30])
+def test_copies_of_few_values_change_little(copies, rng):
+    ratios = [bandwidth(np.repeat(x, copies)) / bandwidth(x) for x in rng.normal(size=(9, 100))]
+    assert np.quantile(ratios, 0.25) > 2 / 3  # a plain minimum so near the other one stands
+
+
+def test_few_uneven_values_are_not_flattened():
+    years = np.repeat([0.125, 0.417, 0.75, 1.5, 4, 7, 10, 15], [11, 10, 31, 88, 105, 82, 70, 204])
+    assert 1 < bandwidth(years) < 3
