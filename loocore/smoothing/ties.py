@@ -42,12 +42,13 @@ class ExcessTies:
         if len(values) < 3 or counts.max() == 1:
             return None
         step = _rounding_step(values, counts)
-        below, above = _counts_at(values, counts, -step), _counts_at(values, counts, step)
+        places = _in_steps(values, counts, step)
+        below, above = _counts_at(places, counts, -1), _counts_at(places, counts, 1)
         # The step is one of the gaps, so it joins two values even where nothing was rounded.
         is_rounded = len(values) < 10 or np.count_nonzero(above) > 2
         beside = np.maximum(below, above) if is_rounded else np.zeros(len(values))
         capped = np.minimum(counts, beside + 3 * np.sqrt(beside) + 2)
-        tied, explained = _tied_pairs(capped), _explained_pairs(values, capped, step) if is_rounded else 0.0
+        tied, explained = _tied_pairs(capped), _explained_pairs(places, capped) if is_rounded else 0.0
         if tied <= 1.1 * explained + 3 * math.sqrt(2 * explained):  # within the estimate's own error
             explained = tied
         if _tied_pairs(counts) - explained <= max(_HARMLESS * len(column), 2):
@@ -96,6 +97,17 @@ def _rounding_step(values: Floats, counts: Floats) -> float:
     return max(usual, key=lambda step: np.minimum(counts, _counts_at(values, counts, step)).sum())
 
 
+def _in_steps(values: Floats, counts: Floats, step: float) -> Floats:
+    """The values on a scale where a step is 1, even if it varies, as in the log of a rounded number."""
+    gaps, weights = np.diff(values), np.minimum(counts[:-1], counts[1:])
+    is_like_next = np.abs(np.diff(gaps)) < 0.1 * gaps[1:]
+    is_step = np.r_[is_like_next, False] | np.r_[False, is_like_next]
+    even_steps = weights[np.abs(gaps - step) <= 1e-3 * step].sum()
+    if len(values) >= 10 and weights[is_step].sum() > max(0.7 * weights.sum(), 2 * even_steps):
+        return np.r_[0, np.cumsum(np.where(is_step, 1.0, 3.0))]
+    return (values - np.median(values)) / step
+
+
 def _heap_floor(values: Floats, counts: Floats, capped: Floats) -> float:
     """If most rows lie in heaps, the least bandwidth that joins those up; else 0."""
     is_heap = counts > 2 * capped
@@ -120,7 +132,7 @@ def _tied_pairs(counts: Floats) -> float:
     return float((counts * (counts - 1)).sum())
 
 
-def _explained_pairs(values: Floats, counts: Floats, step: float) -> float:
+def _explained_pairs(places: Floats, counts: Floats) -> float:
     """The tied pairs that a smooth law would give, from the pairs one and two steps apart."""
-    one, two = (float((counts * _counts_at(values, counts, steps * step)).sum()) for steps in (1, 2))
+    one, two = (float((counts * _counts_at(places, counts, steps)).sum()) for steps in (1, 2))
     return one * min(max(one / max(two, 1), 1) ** (1 / 3), 2)

@@ -113,3 +113,9 @@ def test_copies_of_few_values_change_little(copies, rng):
 def test_few_uneven_values_are_not_flattened():
     years = np.repeat([0.125, 0.417, 0.75, 1.5, 4, 7, 10, 15], [11, 10, 31, 88, 105, 82, 70, 204])
     assert 1 < bandwidth(years) < 3
+
+
+def test_the_log_of_a_rounded_column_is_still_only_rounded(rng):
+    exact = rng.normal(120, 20, 1400)
+    assert "ties" not in repr(select(KernelDensity(), np.log(exact.round())))
+    assert bandwidth(np.log(exact.round())) == pytest.approx(bandwidth(np.log(exact)), rel=0.3)
