@@ -137,7 +137,7 @@ class Problem:
         assert_refits(self.model, self.solve(), self.X, self.y, **setting)
 
 
-def draw(seed, most_rows=None):
+def draw(seed, most_rows=None, gaps=True):
     rng, names = np.random.default_rng(seed), []
 
     def pick(options, *arguments):
@@ -172,7 +172,7 @@ def draw(seed, most_rows=None):
         labels[-2:] = 0, 1
     elif scheme < 0.65:
         targets = pick(TARGETS, X, h)[: rng.choice([5, 3000])]
-    elif scheme < 0.85 and n > 4:
+    elif gaps and scheme < 0.85 and n > 4:
         gap = int((n // 2 - 1) ** rng.random())
         names.append(f"gap {gap}")
         order = pick(ORDERS, x)
@@ -182,7 +182,7 @@ def draw(seed, most_rows=None):
     verb = "loo" if labels is None and targets is None else "kfold" if targets is None else "predict"
     title = f"seed {seed}: {verb} of a {kind}, {n} x {d}, bandwidth {h[0]:.2g}, {', '.join(names)}"
     problem = Problem(title, model, X, y, weights, labels, targets, gap)
-    return draw(seed, 2 * n // 3) if kind == "line" and problem.is_slow_to_check() else problem
+    return draw(seed, 2 * n // 3, gaps) if kind == "line" and problem.is_slow_to_check() else problem
 
 
 def main():

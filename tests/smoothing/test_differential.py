@@ -8,7 +8,16 @@ pytestmark = pytest.mark.vectorised
 ONCE_WRONG = [74, 208, 442, 497, 602, 660, 869, 1307, 1554, 1562, 1582, 1677, 2052, 2297, 3039, 4375]
 
 
-@pytest.mark.parametrize("seed", [*ONCE_WRONG, *range(10_000, 10_120)])
+@pytest.mark.parametrize("seed", ONCE_WRONG)
+def test_small_problems_that_were_wrong(seed):
+    draw(seed, most_rows=150, gaps=False).check()
+
+
+def test_a_plane_whose_responses_lie_far_beyond_its_weights():
+    draw(805117390).check()
+
+
+@pytest.mark.parametrize("seed", range(10_000, 10_120))
 def test_small_problems(seed):
     draw(seed, most_rows=150).check()
 

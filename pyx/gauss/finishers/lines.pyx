@@ -36,7 +36,7 @@ cdef inline bits fit_lines(const Problem* p, const Tally* t, Lanes rows, Py_ssiz
     cdef vec* slope = lever + d
     cdef vec blur = rotation_error(p, t, rows) if p.rotated else splat(0.0)
     cdef vec inverse = splat(1.0) / t.sums[0], noise = t.error[0] * inverse + blur
-    cdef vec gain = splat(1.0), steepest = splat(0.0), value, level, swing, error
+    cdef vec gain = splat(1.0), steepest = splat(0.0), value, level, swing, error, beyond
     cdef bits flat, ok = less(splat(0.0), t.sums[0])
     cdef const vec* sums
     cdef Py_ssize_t a, b, k, c
@@ -67,6 +67,11 @@ cdef inline bits fit_lines(const Problem* p, const Tally* t, Lanes rows, Py_ssiz
         for a in range(d):
             swing = swing + vabs(slope[a]) * t.span[a]
         error = gain * (t.error[c] + blur * size_of(p, t, c) + noise * t.sums[0] * swing)
+        # The responses can lie much further out than the weights, as when all the near ones are 0.
+        beyond = splat(0.0)
+        for a in range(d):
+            beyond = beyond + vabs(lever[a]) * vmax(vabs(sums[1 + a]) - t.reach[a] * size_of(p, t, c), splat(0.0))
+        error = error + t.error[c] * (beyond / vmax(size_of(p, t, c), splat(1e-300)))
         error = error + vmax(steepest * p.bound[c], splat(1.0)) * 1e-298  # kernels that underflowed
         level = vmax(size_of(p, t, c), vabs(value) * t.sums[0])
         ok = ok & at_most(error, 2 * TOLERANCE * level + UNDERFLOW * t.sums[0])
