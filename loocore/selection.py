@@ -327,7 +327,7 @@ class Selection:
         if any(curve.at_edge for curve in self.curves):
             lines.append(f"  the best {self.parameter} is at an edge of the range searched")
             if self._search.data.y is None and self._search.grid is None:
-                lines.append("  coarse rounding is the usual cause: it stops at half the step")
+                lines.append("  the usual cause is rounding: the search stops at half the step")
         return "\n".join(lines)
 
     def _cross_validate(self) -> Result:
