@@ -1,7 +1,7 @@
 """scikit-learn estimators that choose their parameter by exact cross-validation."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -101,30 +101,6 @@ def _naming_columns(method: _Method) -> _Method:
     return cast(_Method, checked)
 
 
-class _DrawnSplits:
-    """A splitter's pairs, drawn once as scikit-learn draws them: a second draw could differ.
-
-    A training set that is just the other rows is not kept, or leave-one-out would list n^2 rows.
-    """
-
-    def __init__(self, pairs: Iterable[Any], rows: int) -> None:
-        self._rows = np.arange(rows)
-        self._pairs = [(None if self._is_rest(train, test) else train, test) for train, test in pairs]
-
-    def split(self, X: Any, y: Any) -> Iterator[Any]:
-        for train, test in self._pairs:
-            yield self._rest(test) if train is None else train, test
-
-    def _rest(self, test: Any) -> Any:
-        return np.delete(self._rows, test)
-
-    def _is_rest(self, train: Any, test: Any) -> bool:
-        try:
-            return np.array_equal(train, self._rest(test))
-        except (IndexError, ValueError):  # read_splitter says what is wrong
-            return False
-
-
 def _as_argument(splits: Folds | Splits | None) -> Any:
     """For the `folds` of a verb."""
     if splits is None:
@@ -176,7 +152,7 @@ class _Estimator(BaseEstimator):
             return None
         check_consistent_length(data.X, groups)
         options = {} if groups is None else {"groups": groups}
-        drawn = _DrawnSplits(check_cv(self.cv).split(X, y, **options), len(data.X))
+        drawn = iter(check_cv(self.cv).split(X, y, **options))
         return read_splitter(drawn, data, must_partition=False)
 
 

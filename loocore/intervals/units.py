@@ -43,9 +43,8 @@ def estimate_by_units(
     inflation = max(by_rows.dependence * design_effect + by_rows.inflation, _FITTED_UNITS / count)
     skew = cubes / squares**1.5 if squares > 1e-60 else 0.0
     error, freedom = scale * math.sqrt(squares * (1 + inflation)), max(count - 1, 1.0)
-    if (
-        count < _FEW_UNITS
-    ):  # each is predicted from the others, so their losses agree however far off they are
+    # Each unit is predicted from the others, so the losses of a few agree however far off they are.
+    if count < _FEW_UNITS:
         error = max(error, abs(shared_part()) * math.sqrt(2 / freedom))
     return Estimate(by_rows.mean, error, skew, freedom)
 
