@@ -39,6 +39,7 @@ class Data:
     weights: Floats | None = None  # (n,), contiguous
     index: Any = None  # the row labels of a pandas input
     columns: Any = None  # the column names of a data frame X
+    responses: list[Any] | None = None  # the column names of a data frame y, or the name of a series
     table: Any = None  # X as it was given, for a model that reads it itself; `X` then only counts the rows
     groups: NDArray[np.int32] | None = None  # rows with one number are never parted
 
@@ -92,7 +93,7 @@ def as_data(X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_ro
         data.weights = _check_weights(_same_length(as_floats(weights, "weights"), "weights", n), min_rows)
     if type(X) is not np.ndarray or type(y) not in _UNLABELLED or type(weights) not in _UNLABELLED:
         data.index = common_index(X=row_index(X), y=row_index(y), weights=row_index(weights))
-        data.columns = column_names(X)
+        data.columns, data.responses = column_names(X), response_names(y)
     return data
 
 
@@ -275,6 +276,13 @@ def column_names(values: Any) -> Any:
     if hasattr(type(values), "column_names"):
         return values.column_names
     return values.columns if _is_frame(values) else None
+
+
+def response_names(y: Any) -> list[Any] | None:
+    if (names := column_names(y)) is not None:
+        return list(names)
+    name = y.name if hasattr(type(y), "name") else None
+    return None if name is None or name == "" else [name]  # polars calls an unnamed series ""
 
 
 def row_index(values: Any) -> Any:
