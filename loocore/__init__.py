@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 # A source checkout on sys.path hides the installed copy, which holds the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from loocore.comparison import Comparison, compare
+from loocore.comparison import Comparison, Ranking, compare
 from loocore.core import lazy
 from loocore.core.threads import show_config
 from loocore.crossval import kfold, loo
@@ -64,6 +64,7 @@ __all__ = [
     "KernelRegression",
     "Mean",
     "Model",
+    "Ranking",
     "Refit",
     "Result",
     "Ridge",

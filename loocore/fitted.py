@@ -23,6 +23,8 @@ class Fitted:
         The number of columns of X.
     columns : list or None
         Their names, if it was fitted on a data frame.
+    responses : list or None
+        The names of the responses, if they came in a data frame or a named series.
 
     Examples
     --------
@@ -33,6 +35,7 @@ class Fitted:
 
     n_columns: int
     columns: list[Any] | None = None  # their names, if it was fitted on a data frame
+    responses: list[Any] | None = None
 
     def predict(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
         """The fitted value, or the density, at each row of X.

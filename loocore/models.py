@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from loocore.core.curve import Curve
 from loocore.core.inputs import Data, as_data
 from loocore.core.lazy import cached_property
+from loocore.core.printing import brief
 from loocore.core.schemes import Gap, Scheme
 from loocore.core.splitters import Splits
 from loocore.core.threads import thread_count
@@ -153,6 +154,8 @@ class Model:
             raise data.diagnosis() from None
         if data.columns is not None:
             fitted.columns = list(data.columns)
+        if data.responses is not None:
+            fitted.responses = list(data.responses)
         return fitted
 
     def predict_held_out(
@@ -348,7 +351,7 @@ class Model:
             raise TypeError(f"{type(self).__name__} must be a dataclass with the field {self.tunable!r}")
         if getattr(self, self.tunable) is not None:
             raise ValueError(
-                f"select chooses the parameter left as None, but {self!r} has its {self.tunable}"
+                f"select chooses the parameter left as None, but {brief(self)} has its {self.tunable}"
             )
         return self.tunable
 

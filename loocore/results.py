@@ -1,38 +1,28 @@
 """The outcome of cross-validation."""
 
-import math
-from collections.abc import Callable
+import warnings
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from loocore.core.extras import require
-from loocore.core.folds import Folds, contiguous_folds, random_folds
+from loocore.core.folds import Folds
 from loocore.core.inputs import Data, check_level
 from loocore.core.lazy import cached_property
+from loocore.core.printing import brief, listed
 from loocore.core.quiet import quietly
-from loocore.core.schemes import Gap, Scheme, describe_scheme, independent_units
+from loocore.core.schemes import Scheme, describe_scheme, independent_units
 from loocore.core.types import Floats
+from loocore.error_bars import OUTER_FOLDS, Evidence, Tuning, error_bar_of
 from loocore.intervals.estimate import ErrorBar, describe
-from loocore.intervals.recipe import Run, Side, find_error_bar
+from loocore.intervals.recipe import Run
 from loocore.intervals.units import serial_correlation
 from loocore.losses import MAGNITUDE, FunctionLoss, HeldOut, Loss
 from loocore.models import Model
 from loocore.native.common.scores import mean_score
 from loocore.native.gauss.entry import fingerprint
-
-_OUTER_FOLDS = 5
-
-
-class Tuning(NamedTuple):
-    """How a model was selected."""
-
-    parameters: int  # that each response's fit depends on
-    retuned: Callable[[Folds], HeldOut]  # cross-validates the whole search on some outer folds
-
-    def __str__(self) -> str:
-        return f"{self.parameters} parameters"
+from loocore.summaries import Accuracy, LeverageOne, accuracy_of, leverage_one_of, response_labels
 
 
 class Result:
@@ -42,6 +32,14 @@ class Result:
     ----------
     risk : float
         The weighted mean of `losses`, over rows and responses.
+    risks : ndarray of shape (m,)
+        The risk of each response. Their mean is `risk`.
+    rmse : float or ndarray of shape (m,)
+        The root of the weighted mean squared held-out residual, whatever the loss. An array if y is 2-D.
+    r_squared : float or ndarray of shape (m,)
+        The held-out, or predicted, R squared: 1 - PRESS / TSS. PRESS is the weighted sum of squared held-out
+        residuals, and TSS that of y about its weighted mean over all rows. It can be negative. For a
+        constant response it is NaN, with a warning.
     losses, predictions : ndarray of shape (n,) or (n, m)
         Each row's loss, and its prediction or density, while it is held out. Weights do not scale them.
     residuals : ndarray of shape (n,) or (n, m)
@@ -51,6 +49,13 @@ class Result:
     leverage : ndarray of shape (n,)
         The diagonal of the hat matrix, for `Mean`, `OLS` and `Ridge` under `loo`. With a penalty for
         each response, it has a column for each.
+    leverage_one_rows : list
+        The rows of leverage 1, by the pandas index or else by place, the largest part of the risk first.
+        The other rows cannot determine the prediction at such a row.
+    leverage_one_share : float
+        Their share of `risk`.
+    columns, responses : list or None
+        The names of the columns of X and of y, if they had any.
     folds : ndarray of shape (n,)
         Each row's fold, numbered from 0.
     model : Model
@@ -63,7 +68,11 @@ class Result:
     Notes
     -----
     An attribute that does not apply to the model raises AttributeError. `data`, `partition`, `scoring`,
-    `held`, `tuning`, `threads`, `method` and `error_bar` are for the package's own use and may change.
+    `held`, `tuning`, `threads`, `units`, `method` and `error_bar` are for the package's own use and
+    may change.
+
+    `risks`, `rmse`, `r_squared` and the rows of leverage 1 are found on first use. Like `interval`, they
+    raise ValueError if the data have changed by then.
 
     Examples
     --------
@@ -72,6 +81,8 @@ class Result:
     >>> result = loo(OLS(), X, y, loss="absolute")
     >>> print(result.loss, f"{result.risk:.3f}")
     absolute 0.795
+    >>> print(f"{result.rmse:.2f} {result.r_squared:.2f}")
+    1.01 0.81
     >>> result.predictions[:3].round(2)
     array([ 0.37,  0.4 , -1.18])
     """
@@ -108,6 +119,38 @@ class Result:
         return self.scoring.name
 
     @property
+    def columns(self) -> list[Any] | None:
+        """The names of the columns of X, if it was a data frame."""
+        return None if self.data.columns is None else list(self.data.columns)
+
+    @property
+    def responses(self) -> list[Any] | None:
+        """The names of the responses, if they came in a data frame or a named series."""
+        return None if self.data.responses is None else list(self.data.responses)
+
+    @property
+    def risks(self) -> Floats:
+        """The risk of each response."""
+        if (risks := self._accuracy("risks").risks) is None:
+            raise AttributeError(f"there are no risks: the loss {self.loss!r} scores the responses together")
+        return risks.copy()
+
+    @property
+    def rmse(self) -> float | Floats:
+        """The root mean squared held-out residual of each response, whatever the loss."""
+        return self._like_a_row_of_y(self._accuracy("rmse").rmse)
+
+    @property
+    def r_squared(self) -> float | Floats:
+        """1 - PRESS / TSS for each response, where TSS is about the weighted mean of all rows."""
+        accuracy = self._accuracy("r_squared")
+        if accuracy.constant:
+            warnings.warn(
+                f"R squared is NaN for a constant response: {listed(accuracy.constant)}", stacklevel=2
+            )
+        return self._like_a_row_of_y(accuracy.r_squared)
+
+    @property
     def folds(self) -> "np.typing.NDArray[np.int32]":
         """The fold of each row, numbered from 0."""
         folds = self.partition
@@ -137,6 +180,16 @@ class Result:
     def leverage(self) -> Floats:
         """The diagonal of the full fit's hat matrix, for linear models."""
         return self._field("leverage")
+
+    @property
+    def leverage_one_rows(self) -> list[Any]:
+        """The rows of leverage 1, by pandas index or else by place, the largest part of the risk first."""
+        return list(self._leverage_one().rows)
+
+    @property
+    def leverage_one_share(self) -> float:
+        """The share of `risk` that comes from the rows of leverage 1."""
+        return self._leverage_one().share
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """An approximate interval for the risk of the model fitted on all rows.
@@ -225,7 +278,8 @@ class Result:
         -------
         pandas.DataFrame
             The columns `loss` and `prediction`, and those of `residual`, `log_density`, `leverage` and `fold`
-            that apply. Several responses get a column each: `residual_0`, `residual_1` and so on.
+            that apply. A 2-D y gets a column for each response, such as `residual_price`, or without
+            names `residual_0`, `residual_1` and so on.
 
         Examples
         --------
@@ -243,13 +297,15 @@ class Result:
             "leverage": held.leverage,
             "fold": self.partition.labels if isinstance(self.partition, Folds) else None,
         }
-        columns: dict[str, Any] = {}
+        pandas, parts = require("pandas", "pandas"), []
         for name, values in quantities.items():
-            if values is not None and values.ndim == 1:
-                columns[name] = values
-            elif values is not None:
-                columns |= {f"{name}_{place}": column for place, column in enumerate(values.T)}
-        return require("pandas", "pandas").DataFrame(columns, index=self.data.index)
+            if values is not None:
+                names = (
+                    [name] if values.ndim == 1 else [f"{name}_{one}" for one in response_labels(self.data)]
+                )
+                parts.append(pandas.DataFrame(values, columns=names, copy=True))
+        frame = pandas.concat(parts, axis=1)
+        return frame if self.data.index is None else frame.set_axis(self.data.index)
 
     @quietly
     def _densities(self) -> Floats:
@@ -257,16 +313,48 @@ class Result:
 
     def _field(self, name: str) -> Floats:
         if (values := getattr(self.held, name)) is None:
-            raise AttributeError(f"a result of {type(self.model).__name__} has no {name}")
+            raise self._lack_of(name)
         return values
+
+    def _lack_of(self, name: str) -> AttributeError:
+        return AttributeError(f"a result of {type(self.model).__name__} has no {name}")
 
     @property
     def method(self) -> str:
         return describe_scheme(self.data, self.partition).capitalize()
 
     @cached_property
+    def units(self) -> Folds | None:
+        return independent_units(self.data, self.partition)
+
+    @cached_property
     def error_bar(self) -> ErrorBar:
-        return error_bar_of(self)
+        return error_bar_of(checked_evidence(self))
+
+    def _evidence(self) -> Evidence:
+        own = Run(self.held, self.risk)
+        return Evidence(
+            self.model, self.data, self.partition, self.units, self.scoring, own, self.tuning, self.threads
+        )
+
+    @cached_property
+    def _summaries(self) -> tuple[Accuracy, LeverageOne]:
+        """They read the caller's y and weights."""
+        self._require_unchanged()
+        data, held, loss = self.data, self.held, self.scoring
+        return accuracy_of(data, held, loss, self.risk), leverage_one_of(data, held, loss)
+
+    def _accuracy(self, wanted: str) -> Accuracy:
+        if self.held.residuals is None:
+            raise self._lack_of(wanted)
+        return self._summaries[0]
+
+    def _leverage_one(self) -> LeverageOne:
+        self._field("leverage")
+        return self._summaries[1]
+
+    def _like_a_row_of_y(self, values: Floats) -> float | Floats:
+        return float(values[0]) if self.residuals.ndim == 1 else values.copy()
 
     @property
     def _repeats_cheaply(self) -> bool:
@@ -290,7 +378,7 @@ class Result:
         if self.held.fingerprint is not None and not isinstance(self.scoring, FunctionLoss):
             same = fingerprint(data.X, data.y, data.weights, threads) == self.held.fingerprint
             return same and self.scoring.risk(self.held, data, threads) == self.risk
-        held, risk = _run(self, self.partition)
+        held, risk = self._evidence().run(self.partition)
         name = "residuals" if held.log_density is None else "log_density"
         return risk == self.risk and np.array_equal(getattr(held, name), getattr(self.held, name))
 
@@ -305,88 +393,59 @@ class Result:
         )
 
     def __repr__(self) -> str:
-        lines = [
-            f"{self.method} cross-validation of {self.model!r} on {self.n:,} rows",
-            f"{self.loss} risk  {self.risk:.6g}",
-        ]
-        if _needs_nesting(self) and "error_bar" not in vars(self):
-            lines.append(f"the risk is optimistic, as {self.tuning} were selected on these rows")
-            lines.append(f"interval() allows for that, by repeating the search {_OUTER_FOLDS} times")
-        else:
-            lines.append(describe(lambda: self.error_bar))
-        return "\n  ".join(lines + serial_note(self))
+        lines = [f"{self.method} cross-validation of {brief(self.model)} on {self.n:,} rows"]
+        if self.responses is not None:
+            lines.append(
+                f"{'response' if len(self.responses) == 1 else 'responses'}  {listed(self.responses)}"
+            )
+        columns_are_responses = self.responses is not None and not self.model.takes_y
+        if self.columns and not columns_are_responses:
+            lines.append(f"{'column' if len(self.columns) == 1 else 'columns'}  {listed(self.columns)}")
+        lines.append(f"{self.loss} risk  {self.risk:.6g}")
+        was_summarised = "_summaries" in vars(self)
+        summary = self._summary_lines()
+        just_checked = not was_summarised and "_summaries" in vars(self)
+        return "\n  ".join([*lines, *self._interval_lines(just_checked), *summary, *serial_note(self)])
 
+    def _summary_lines(self) -> list[str]:
+        if self.held.residuals is None:
+            return []
+        try:
+            accuracy, leverage_one = self._summaries
+        except Exception as error:  # the check calls a user's loss, which may raise anything
+            return [f"no RMSE: {error}"]
+        return accuracy.lines() + leverage_one.lines()
 
-def serial_note(*results: Result) -> list[str]:
-    """A line to print if the rows look dependent and the caller has not said so."""
-    for result in results:
-        if result.held.residuals is None or independent_units(result.data, result.partition) is not None:
-            continue
-        if (correlation := serial_correlation(result.held.residuals, result.data.weights)) is not None:
-            advice = "if the rows are in time order, pass gap= to loo; if in groups, groups="
-            return [f"neighbouring residuals are correlated ({correlation:.2f}): {advice}"]
-    return []
-
-
-def error_bar_of(*results: Result) -> ErrorBar:
-    """Of one result's risk, or of the difference of two."""
-    first = results[0]
-    found = (independent_units(result.data, result.partition) for result in results)
-    units = next((units for units in found if units is not None), None)
-    schemes = _finer_schemes(first, units) if all(r.held.optimism is None for r in results) else []
-    loo_leaks = first.data.groups is not None or isinstance(first.partition, Gap)
-    try:
-        sides = []
-        for result in results:
-            result._require_unchanged()  # noqa: SLF001
-            runs = [*(_run(result, scheme) for scheme in schemes), Run(result.held, result.risk)]
-            sides.append(Side(result.data, result.scoring, runs, result.model.effects))
-        bar = find_error_bar(sides, units, loo_leaks, first.threads)
-        if any(map(_needs_nesting, results)):
-            outer = _outer_folds(first.n, units)
-            nested = [
-                side._replace(runs=[_nested_run(r, outer)]) for side, r in zip(sides, results, strict=True)
+    def _interval_lines(self, just_checked: bool) -> list[str]:
+        """A check of the data can cost a whole run, so one serves the whole print."""
+        if "error_bar" in vars(self):
+            return [describe(lambda: self.error_bar)]
+        evidence = self._evidence()
+        if self.tuning is not None and evidence.needs_nesting:
+            return [
+                f"the risk is optimistic, as {self.tuning.parameters} parameters were selected on these rows",
+                f"interval() allows for that, by repeating the search {OUTER_FOLDS} times",
             ]
-            bar = bar.joined(find_error_bar(nested, units, False, first.threads))
-        elif len(results) == 1 and first.tuning is not None:
-            bar = bar.raised(first.tuning.parameters)
-    except FloatingPointError:
-        raise first.data.diagnosis() from None
-    return bar
+
+        def find() -> ErrorBar:
+            if just_checked:
+                self.error_bar = error_bar_of(evidence)
+            return self.error_bar
+
+        return [describe(find)]
 
 
-def _finer_schemes(result: Result, units: Folds | None) -> list[Scheme]:
-    """Runs whose fits are closer to the full one than the result's own."""
-    if result.partition is None:
+def checked_evidence(result: Result) -> Evidence:
+    """What error bars are made from, if the data are as they were."""
+    result._require_unchanged()  # noqa: SLF001
+    return result._evidence()  # noqa: SLF001
+
+
+def serial_note(result: Result) -> list[str]:
+    """A line to print if the rows look dependent and the caller has not said so."""
+    if result.held.residuals is None or result.units is not None:
         return []
-    folds = result.partition
-    if result.data.groups is not None and isinstance(folds, Folds) and units and units.count > folds.count:
-        return [None, units]
-    return [None]
-
-
-def _needs_nesting(result: Result) -> bool:
-    """Each tuned parameter makes the risk optimistic by about 1 / n, beside an error of 1 / sqrt(n)."""
-    if result.tuning is None or result.tuning.parameters < 2:
-        return False
-    units = independent_units(result.data, result.partition)
-    return result.tuning.parameters > 0.05 * math.sqrt(result.n if units is None else units.count)
-
-
-def _outer_folds(rows: int, units: Folds | None) -> Folds:
-    if units is None:
-        return random_folds(min(_OUTER_FOLDS, rows), rows, 0)
-    blocks = contiguous_folds(min(_OUTER_FOLDS, units.count), units.count)
-    return Folds(blocks.labels[units.labels], blocks.count)
-
-
-def _nested_run(result: Result, outer: Folds) -> Run:
-    if result.tuning is None:
-        return _run(result, outer)
-    held = result.tuning.retuned(outer)
-    return Run(held, result.scoring.risk(held, result.data, result.threads))
-
-
-def _run(result: Result, scheme: Scheme) -> Run:
-    held = result.model.hold_out(result.data, scheme, result.scoring, result.threads)
-    return Run(held, result.scoring.risk(held, result.data, result.threads))
+    if (correlation := serial_correlation(result.held.residuals, result.data.weights)) is None:
+        return []
+    advice = "if the rows are in time order, pass gap= to loo; if in groups, groups="
+    return [f"neighbouring residuals are correlated ({correlation:.2f}): {advice}"]

@@ -14,18 +14,21 @@ from loocore.core.extras import require
 from loocore.core.folds import Folds, numbered
 from loocore.core.inputs import Data, as_floats, require_finite
 from loocore.core.lazy import cached_property
+from loocore.core.printing import MOST_SHOWN, brief, listed
 from loocore.core.quiet import quiet_methods, quietly
-from loocore.core.schemes import Gap, as_scheme, describe_scheme, independent_units, leave_out, set_groups
+from loocore.core.schemes import Gap, as_scheme, describe_scheme, leave_out, set_groups
 from loocore.core.splitters import Splits, stacked
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats, Seed
 from loocore.crossval import scored, standard_error
+from loocore.error_bars import Tuning
 from loocore.fitted import Fitted
 from loocore.losses import SQUARE, FunctionLoss, HeldOut, LossLike, as_loss
 from loocore.models import Model, Search, check_model
 from loocore.plots.selection import plot_curves
 from loocore.refitting import refit_each
-from loocore.results import Result, Tuning
+from loocore.results import Result
+from loocore.summaries import least_median_greatest, response_labels
 
 MAX_GRID = 1_000_000
 
@@ -262,8 +265,7 @@ class Selection:
         """The smoothest model on the grid whose risk is within one standard error of the best."""
         losses = self.result.losses.reshape(self.result.n, -1)
         losses = losses if self._search.per_response else losses.mean(axis=1, keepdims=True)
-        data = self.result.data
-        errors = standard_error(losses, data.weights, independent_units(data, self.result.partition))
+        errors = standard_error(losses, self.result.data.weights, self.result.units)
         near = [c.grid[c.risks <= c.risk + error] for c, error in zip(self.curves, errors, strict=True)]
         return self._model_at([values[smoothness(values).argmax()] for values in near])
 
@@ -289,7 +291,7 @@ class Selection:
         -------
         pandas.DataFrame
             Columns for the parameter, its `risk`, and whether it is a local `minimum`. With `per_response`,
-            the first level of the index is the response.
+            the first level of the index is the response's name, or else its place.
 
         Examples
         --------
@@ -302,33 +304,59 @@ class Selection:
         2  100.00  1.527    False
         """
         pandas = require("pandas", "pandas")
-        frames = []
-        for curve in self.curves:
-            names = [self.parameter]
-            if curve.grid.ndim == 2:
-                names = [f"{self.parameter}[{name}]" for name in column_names(self._search.data)]
-            minimum = np.isin(np.arange(len(curve.risks)), curve.minima)
-            frames.append(
-                pandas.DataFrame(curve.grid, columns=names).assign(risk=curve.risks, minimum=minimum)
+        data, curves = self._search.data, self.curves
+        names = [self.parameter]
+        if curves[0].grid.ndim == 2:
+            names = [f"{self.parameter}[{name}]" for name in column_names(data)]
+        places = [np.arange(len(curve.risks)) for curve in curves]
+        frame = pandas.DataFrame(np.concatenate([curve.grid for curve in curves]), columns=names).assign(
+            risk=np.concatenate([curve.risks for curve in curves]),
+            minimum=np.concatenate([np.isin(own, c.minima) for own, c in zip(places, curves, strict=True)]),
+        )
+        if self._search.per_response:
+            responses = pandas.Index(response_labels(data), tupleize_cols=False).repeat(
+                list(map(len, places))
             )
-        if not self._search.per_response:
-            return frames[0]
-        return pandas.concat(frames, keys=range(len(frames)), names=["response", None])
+            levels = [responses, np.concatenate(places)]
+            frame.index = pandas.MultiIndex.from_arrays(levels, names=["response", None])
+        return frame
 
     def __repr__(self) -> str:
-        method, first = describe_scheme(self._search.data, self._search.folds), self.curves[0]
+        search, first = self._search, self.curves[0]
+        method = describe_scheme(search.data, search.folds)
         if not method.startswith("leave"):
             method += " cross-validation"
-        lines = [f"Selected {self.model!r} by {method}", f"  {self._search.loss.name} risk  {self.risk:.6g}"]
-        if len(self.curves) == 1 and len(first.minima) > 1 and first.grid.ndim == 1:
-            others = ", ".join(f"{value:.4g}" for value in first.grid[first.minima[1:]])
-            lines.append(f"  other minima at {others}")
-        lines += [f"  {curve.note}" for curve in self.curves if curve.note]
-        if any(curve.at_edge for curve in self.curves):
-            lines.append(f"  the best {self.parameter} is at an edge of the range searched")
-            if self._search.data.y is None and self._search.grid is None:
-                lines.append("  the usual cause is rounding: the search stops at half the step")
-        return "\n".join(lines)
+        lines = [f"Selected {brief(self.model)} by {method}", f"{search.loss.name} risk  {self.risk:.6g}"]
+        if len(self.curves) > 1:
+            return "\n  ".join(lines + self._lines_for_responses())
+        if len(first.minima) > 1 and first.grid.ndim == 1:
+            lines.append(
+                f"other minima at {listed([f'{value:.4g}' for value in first.grid[first.minima[1:]]])}"
+            )
+        if first.note:
+            lines.append(first.note)
+        if first.at_edge:
+            lines.append(f"the best {self.parameter} is at an edge of the range searched")
+            if search.data.y is None and search.grid is None:
+                lines.append("the usual cause is rounding: the search stops at half the step")
+        return "\n  ".join(lines)
+
+    def _lines_for_responses(self) -> list[str]:
+        data, chosen = self._search.data, np.array([curve.best for curve in self.curves])
+        names = data.responses or [f"response {place}" for place in range(len(chosen))]
+        if len(names) <= MOST_SHOWN:
+            values = listed([f"{value:.4g} for {name}" for name, value in zip(names, chosen, strict=True)])
+        else:
+            least, median, greatest = least_median_greatest(chosen)
+            values = (
+                f"from {least:.4g} to {greatest:.4g} over {len(names):,} responses, with median {median:.4g}"
+            )
+        lines = [f"{self.parameter}  {values}"]
+        if at_edge := [name for name, curve in zip(names, self.curves, strict=True) if curve.at_edge]:
+            lines.append(
+                f"the best {self.parameter} is at an edge of the range searched for {listed(at_edge)}"
+            )
+        return lines
 
     def _cross_validate(self) -> Result:
         search = self._search

@@ -127,7 +127,7 @@ def test_printing_leaves_the_warning_filters_alone(rng):
         seen.append(list(warnings.filters))
         return (y - prediction) ** 2
 
-    assert repr(loo(OLS(), x, y, loss=loss)).endswith(expected.splitlines()[-1])
+    assert repr(loo(OLS(), x, y, loss=loss)).splitlines()[2:] == expected.splitlines()[2:]
     assert len(seen) > 1 and all(filters == warnings.filters for filters in seen)
 
 

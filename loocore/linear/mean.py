@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.core.arrays import raise_unless_finite
-from loocore.core.inputs import Data
+from loocore.core.inputs import Data, response_names
 from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
@@ -51,6 +51,8 @@ class Mean(Model):
     def read(self, X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_rows: int = 2) -> Data:
         data = Model.read(self, X, y, weights, min_rows)
         data.y = data.X[:, 0] if data.X.shape[1] == 1 else data.X
+        if type(X) is not np.ndarray:
+            data.responses = response_names(X)
         return data
 
     def fit_data(self, data: Data, threads: int) -> MeanFit:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from loocore import Model, Ridge, kfold, loo
-from loocore.results import Tuning
+from loocore.error_bars import Tuning
 from loocore.stability import (
     Bounded,
     Dependence,
