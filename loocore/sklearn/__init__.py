@@ -1,0 +1,13 @@
+"""scikit-learn estimators that choose their parameter by exact cross-validation."""
+
+from typing import TYPE_CHECKING
+
+from loocore.core.extras import require
+
+if not TYPE_CHECKING:
+    require("sklearn", "sklearn")
+
+from loocore.sklearn.kernels import KernelDensityCV, KernelRegressionCV
+from loocore.sklearn.ridge import RidgeCV
+
+__all__ = ["KernelDensityCV", "KernelRegressionCV", "RidgeCV"]
