@@ -1,4 +1,10 @@
 import datetime
+import os
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,7 +13,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 from sklearn import config_context, linear_model, neighbors
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
 from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.model_selection import (
     GridSearchCV,
@@ -25,8 +31,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import loocore
 from loocore import KernelDensity, KernelRegression, Ridge, loo, select
-from loocore.sklearn import KernelDensityCV, KernelRegressionCV, RidgeCV
+from loocore.sklearn import KernelDensityCV, KernelRegressionCV, RidgeClassifierCV, RidgeCV
 
 ALPHAS = [30.0, 0.01, 1.0, 5.0, 1000.0]
 
@@ -37,7 +44,7 @@ def sample(rng):
     return X, X @ rng.normal(size=(4, 3)) + rng.normal(size=(43, 3)) * [0.1, 2, 20], rng.uniform(0.5, 3, 43)
 
 
-@parametrize_with_checks([RidgeCV(), KernelDensityCV(), KernelRegressionCV()])
+@parametrize_with_checks([RidgeCV(), RidgeClassifierCV(), KernelDensityCV(), KernelRegressionCV()])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -73,13 +80,33 @@ def test_ridge_gives_scikit_learns_answers(sample, options, responses, weighted)
     assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-8)
 
 
-def test_ridge_scores_each_target(sample):
-    X, y, _ = sample
+def test_scikit_learns_own_tests_pass():
+    """All but the largest grids of cases."""
+    quick = "not (regularization_limits or gcv_vs_ridge_loo or cv_results_predictions or array_api)"
+    command = [sys.executable, Path(__file__).with_name("sklearn_suite.py"), "-k", quick]
+    path = [str(Path(loocore.__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    run = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": os.pathsep.join(path)}, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert int(re.search(r"(\d+) passed", run.stdout)[1]) > 100
+
+
+def test_pickles_may_name_the_package():
+    assert pickle.loads(b"cloocore.sklearn\nRidgeCV\n.") is RidgeCV
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("scoring", [*loocore.sklearn.ridge._METRIC_OF_SCORING, "d2_absolute_error_score"])
+def test_ridge_scores_each_target(sample, scoring, weighted):
+    X, y, weights = sample
     ours, theirs = (
-        kind(ALPHAS, scoring="r2", alpha_per_target=True).fit(X, y)
+        kind(ALPHAS, scoring=scoring, alpha_per_target=True, store_cv_results=True).fit(
+            X, y, weights if weighted else None
+        )
         for kind in (RidgeCV, linear_model.RidgeCV)
     )
-    assert len(set(ours.alpha_)) == 3
+    assert len(set(ours.alpha_)) > 1
     assert_allclose([ours.alpha_, ours.best_score_], [theirs.alpha_, theirs.best_score_])
 
 
@@ -101,12 +128,14 @@ def test_global_search_beats_a_fine_grid(sample):
         ({"cv": [([], [0, 1])]}, "leaves nothing to fit on"),
         ({"cv": []}, "no split"),
         ({"cv": GroupKFold(3)}, "'groups' parameter"),
-        ({"cv": 3, "store_cv_results": True}, "need cv=None"),
-        ({"cv": 3, "alpha_per_target": True}, "need cv=None"),
+        ({"cv": 3, "store_cv_results": True}, "are incompatible"),
+        ({"cv": 3, "alpha_per_target": True}, "are incompatible"),
         ({"alphas": None, "scoring": "r2"}, "scoring must be one of"),
         ({"alphas": None, "store_cv_results": True}, "list of alphas"),
         ({"alphas": []}, "at least one penalty"),
-        ({"alphas": [1, -1]}, "alphas must be finite and not negative"),
+        ({"alphas": [1, -1]}, r"alphas\[1\] == -1, must be >= 0"),
+        ({"alphas": [1, np.nan]}, "alphas has NaN"),
+        ({"alphas": [np.inf]}, "alphas has an infinite"),
         ({"gcv_mode": "qr"}, "gcv_mode"),
         ({"scoring": "best"}, "not a valid scoring"),
     ],
@@ -119,7 +148,7 @@ def test_ridge_refuses(sample, options, message):
 def test_sparse_and_misaligned_input_is_refused(sample):
     X, y, _ = sample
     with pytest.raises(TypeError, match="dense"):
-        RidgeCV().fit(scipy.sparse.csr_array(X), y)
+        KernelRegressionCV().fit(scipy.sparse.csr_array(X), y)
     with pytest.raises(ValueError, match="indexes of X and y"):
         RidgeCV().fit(pd.DataFrame(X), pd.DataFrame(y)[::-1])
 
@@ -460,3 +489,101 @@ def test_nested_groups_are_routed_as_in_scikit_learn(sample, inner):
 def test_bad_groups(sample, kind, cv, groups, message):
     with pytest.raises(ValueError, match=message):
         kind([1.0], cv=cv).fit(pd.DataFrame(sample[0]), sample[1][:, 0], groups=groups)
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_squared_error", "neg_mean_absolute_error"])
+@pytest.mark.parametrize("cv", [5, TimeSeriesSplit(3)])
+def test_one_search_scores_every_penalty_on_splits(sample, cv, scoring, monkeypatch):
+    theirs = linear_model.RidgeCV(ALPHAS, cv=cv, scoring=scoring).fit(*sample)
+    monkeypatch.delattr(loocore.sklearn.penalty.Problem, "mean_scores")
+    ours = RidgeCV(ALPHAS, cv=cv, scoring=scoring).fit(*sample)
+    assert_allclose([ours.alpha_, ours.best_score_], [theirs.alpha_, theirs.best_score_], rtol=1e-10)
+
+
+def test_a_target_may_be_constant_on_a_split(sample):
+    X, y, _ = sample
+    y[:9, 0] = 2
+    ours, theirs = (kind(ALPHAS, cv=5).fit(X, y) for kind in (RidgeCV, linear_model.RidgeCV))
+    assert_allclose([ours.alpha_, ours.best_score_], [theirs.alpha_, theirs.best_score_])
+
+
+@pytest.mark.filterwarnings("ignore:R.2 score is not well-defined")
+def test_an_undefined_score_warns_the_caller(sample):
+    with pytest.warns(UserWarning, match="alpha_ is the first penalty") as caught:
+        ridge = RidgeCV([3, 1], cv=4).fit(sample[0][:6], sample[1][:6])
+    assert ridge.alpha_ == 3 and np.isnan(ridge.best_score_)
+    assert caught[-1].filename == __file__
+
+
+@pytest.mark.parametrize("form", [scipy.sparse.csr_array, scipy.sparse.coo_matrix, scipy.sparse.dok_array])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"alpha_per_target": True},
+        {"alphas": None},
+        {"scoring": "r2"},
+        {"cv": 3},
+        {"cv": 3, "scoring": "explained_variance"},
+        {"cv": TimeSeriesSplit(3)},
+        {"cv": TimeSeriesSplit(3), "scoring": "explained_variance"},
+        {"cv": 3, "scoring": make_scorer(mean_pinball_loss, greater_is_better=False)},
+    ],
+)
+def test_sparse_input_gives_the_dense_answers(sample, options, form):
+    X, y, weights = sample[0] * (sample[0] > 1), *sample[1:]
+    dense, sparse = (RidgeCV(**options).fit(table, y, weights) for table in (X, form(X)))
+    for name in ["alpha_", "best_score_", "coef_", "intercept_"]:
+        assert_allclose(getattr(sparse, name), getattr(dense, name), rtol=1e-6, err_msg=name)
+    assert sparse.score(form(X), y) == pytest.approx(dense.score(X, y))
+    sparse.intercept_ += 1
+    assert_allclose(sparse.predict(form(X)), dense.predict(X) + 1, atol=1e-5)
+
+
+def test_single_precision_results_are_the_double_ones_rounded(sample):
+    X, y = sample[0].astype(np.float32), sample[1][:, 1]
+    single, double = (RidgeCV(store_cv_results=True).fit(table, y) for table in (X, X.astype(float)))
+    pairs = [
+        (getattr(single, name), getattr(double, name)) for name in ("coef_", "intercept_", "cv_results_")
+    ]
+    for found, exact in [*pairs, (single.predict(X), double.predict(X))]:
+        assert (found.dtype, exact.dtype) == (np.float32, np.float64)
+        assert (found == exact.astype(np.float32)).all()
+    assert_allclose(RidgeCV().fit(X, y * 1e60).predict(X), double.predict(X) * 1e60)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_categorical_of_numbers_is_read_as_numbers(sample, kind):
+    numbers = pd.DataFrame({"dose": 10 * np.round(sample[0][:, 0]), "age": sample[0][:, 1]})
+    frame, y = numbers.astype({"dose": "category"}), sample[1][:, 0]
+    assert kind([5.0]).fit(frame, y).score(frame, y) == pytest.approx(
+        kind([5.0]).fit(numbers, y).score(numbers, y)
+    )
+    assert frame["dose"].dtype == "category"
+    with pytest.raises(TypeError, match="column 'dose'"):
+        kind([5.0]).fit(frame.assign(dose=pd.Categorical(GROUPS)), y)
+    frame.loc[3, "dose"] = np.nan
+    with pytest.raises(ValueError, match="row 3, column 'dose'"):
+        kind([5.0]).fit(frame, y)
+
+
+def cost(y, predictions, prices, sample_weight=None):
+    return -np.average(np.abs(y - predictions) * prices, weights=sample_weight)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("wants_weights", [False, True])
+def test_a_scorer_gets_the_metadata_that_it_asks_for(sample, cv, wants_weights):
+    X, y, weights, tariff = sample[0], sample[1][:, 1], sample[2], np.arange(43.0)
+    with config_context(enable_metadata_routing=True):
+        scorer = make_scorer(cost).set_score_request(prices="tariff", sample_weight=wants_weights)
+        ours, theirs = (
+            kind(ALPHAS, cv=cv, scoring=scorer).fit(X, y, weights, tariff=tariff)
+            for kind in (RidgeCV, linear_model.RidgeCV)
+        )
+        with pytest.raises(TypeError, match="tarif"):
+            ours.fit(X, y, tarif=tariff)
+        with pytest.raises(UnsetMetadataPassedError, match="prices"):
+            RidgeCV(cv=cv, scoring=make_scorer(cost)).fit(X, y, prices=tariff)
+    assert_allclose([ours.alpha_, ours.best_score_], [theirs.alpha_, theirs.best_score_])
+    with pytest.raises(ValueError, match="enable_metadata_routing=True"):
+        ours.fit(X, y, tariff=tariff)

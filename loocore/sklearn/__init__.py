@@ -7,7 +7,8 @@ from loocore.core.extras import require
 if not TYPE_CHECKING:
     require("sklearn", "sklearn")
 
+from loocore.sklearn.classifier import RidgeClassifierCV
 from loocore.sklearn.kernels import KernelDensityCV, KernelRegressionCV
 from loocore.sklearn.ridge import RidgeCV
 
-__all__ = ["KernelDensityCV", "KernelRegressionCV", "RidgeCV"]
+__all__ = ["KernelDensityCV", "KernelRegressionCV", "RidgeCV", "RidgeClassifierCV"]

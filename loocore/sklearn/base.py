@@ -1,83 +1,20 @@
-"""What the estimators share: reading their input, and their splits."""
+"""What all the estimators share: their input, their splits and their requests for metadata."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.metrics import r2_score
 from sklearn.model_selection import check_cv
-from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from loocore.core.folds import Folds
-from loocore.core.inputs import (
-    Data,
-    as_data,
-    as_floats,
-    as_numbers,
-    column_names,
-    common_index,
-    require_finite,
-    row_index,
-)
+from loocore.core.inputs import Data
 from loocore.core.schemes import set_groups
 from loocore.core.splitters import Splits, read_splitter
-from loocore.core.types import Floats
-
-_Method = TypeVar("_Method", bound=Callable[..., Any])
-
-
-def _read(values: Any, name: str) -> Floats:
-    """Convert as the verbs do: scikit-learn would read dates, text and masked values as numbers.
-
-    The errors add the words that scikit-learn's estimator checks look for.
-    """
-    try:
-        return as_numbers(values, name)
-    except TypeError as error:
-        raise TypeError(f"{error}. The argument must be dense: no strings or dates, only numbers") from None
-    except ValueError as error:
-        if isinstance(values, np.ndarray) and values.dtype.kind == "c":
-            raise ValueError(f"{error}. Complex data not supported") from None
-        raise
-
-
-def _read_table(X: Any, min_rows: int) -> Floats:
-    """NaN and infinity are left to the kernels, which find them without a pass of their own."""
-    table = _read(X, "X")
-    if table.ndim != 2 or len(table) < min_rows or table.size == 0:
-        # For its error alone: it costs more than a small fit.
-        check_array(table, ensure_min_samples=min_rows, ensure_all_finite=False, input_name="X")
-    return table
-
-
-def _read_data(X: Any, y: Any, weights: Any, min_rows: int) -> Data:
-    table = _read_table(X, min_rows)
-    response = None if y is None else _read(y, "y")
-    common_index(X=row_index(X), y=row_index(y), sample_weight=row_index(weights))
-    if weights is not None:
-        weights = _read(np.full(len(table), weights) if np.isscalar(weights) else weights, "sample_weight")
-        if not weights.any():
-            raise ValueError("sample_weight is zero in every row")
-    return as_data(table, response, weights, min_rows)
-
-
-def naming_columns(method: _Method) -> _Method:
-    """On failure, name the frame's column at fault, which the converted array cannot."""
-
-    @functools.wraps(method)
-    def checked(self: Any, X: Any, *args: Any, **options: Any) -> Any:
-        try:
-            return method(self, X, *args, **options)
-        except ValueError:
-            if (columns := column_names(X)) is not None:
-                require_finite(as_floats(X, "X"), "X", columns)
-            raise
-
-    return cast(_Method, checked)
+from loocore.sklearn.reading import read_data, read_table, require_aligned
+from loocore.sklearn.routing import Metadata, routed
 
 
 def as_argument(splits: Folds | Splits | None) -> Any:
@@ -91,51 +28,56 @@ class Estimator(BaseEstimator):
     cv: Any
     _fitted: Any
     _learned: ClassVar[str]  # the attribute that shows that it has been fitted
+    _accepts_sparse: ClassVar[bool] = False
 
     def get_metadata_routing(self) -> Any:
-        """What `fit` asks for under metadata routing: `groups` if `cv` does, unless `set_fit_request` says.
+        """What `fit` asks for under metadata routing: what its splitter, its scorer and `set_fit_request` do.
 
         Returns
         -------
-        sklearn.utils.metadata_routing.MetadataRequest
+        sklearn.utils.metadata_routing.MetadataRouter
 
         Examples
         --------
         >>> from sklearn.model_selection import GroupKFold
         >>> from loocore.sklearn import RidgeCV
-        >>> RidgeCV(cv=GroupKFold()).get_metadata_routing().fit.requests["groups"]
-        True
+        >>> RidgeCV(cv=GroupKFold()).get_metadata_routing().consumes("fit", ["groups", "prices"])
+        {'groups'}
         """
-        request = super().get_metadata_routing()
-        if request.fit.requests.get("groups") is None:
-            wanted = get_routing_for_object(self.cv).split.requests.get("groups", False)
-            request.fit.add_request(param="groups", alias=wanted)
-        return request
+        own = super().get_metadata_routing()
+        if own.fit.requests.get("groups", False) is None:  # leave it to the splitter
+            own.fit.add_request(param="groups", alias=UNUSED)
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(own)
+        router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        scorer = getattr(self, "scoring", None)
+        return router.add(scorer=scorer, method_mapping=MethodMapping().add(caller="fit", callee="score"))
 
-    def _training_data(self, X: Any, y: Any, weights: Any) -> Data:
-        data = _read_data(X, y, weights, min_rows=2)
+    def _training_table(self, X: Any, y: Any, weights: Any) -> Any:
+        table = read_table(X, 2, self._accepts_sparse)
+        require_aligned(X=X, y=y, sample_weight=weights)
         validate_data(self, X, y, skip_check_array=True)
-        return data
+        return table
 
-    def _points(self, X: Any) -> Floats:
+    def _points(self, X: Any) -> Any:
         check_is_fitted(self, self._learned)
-        points = _read_table(X, min_rows=1)
+        points = read_table(X, 1, self._accepts_sparse)
         validate_data(self, X, reset=False, skip_check_array=True)
         return points
 
-    def _splits(self, data: Data, X: Any, y: Any, groups: Any) -> Folds | Splits | None:
+    def _splits(self, data: Data, X: Any, y: Any, metadata: Metadata) -> Folds | Splits | None:
         """Those of `cv`, which sees the caller's own arguments. With no `cv`, `data` gets the groups."""
-        common_index(X=row_index(X), y=row_index(y), groups=row_index(groups))
+        options = routed(self.cv, "split", metadata, "groups")
+        groups = options.get("groups")
+        require_aligned(X=X, y=y, groups=groups)
         if self.cv is None:
             set_groups(data, groups)
             return None
         check_consistent_length(data.X, groups)
-        options = {} if groups is None else {"groups": groups}
-        drawn = iter(check_cv(self.cv).split(X, y, **options))
-        return read_splitter(drawn, data, must_partition=False)
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        return read_splitter(iter(splitter.split(X, y, **options)), data, must_partition=False)
 
 
-class Regressor(MultiOutputMixin, RegressorMixin):
+class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R^2 of the predictions.
 
@@ -161,5 +103,6 @@ class Regressor(MultiOutputMixin, RegressorMixin):
         >>> print(f"{RidgeCV().fit(X[:150], y[:150]).score(X[150:], y[150:]):.2f}")
         0.85
         """
-        data = _read_data(X, y, sample_weight, min_rows=1)
+        data = read_data(read_table(X, 1, self._accepts_sparse), y, sample_weight, min_rows=1)
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
         return r2_score(data.y, self.predict(X), sample_weight=data.weights)

@@ -16,7 +16,9 @@ from loocore.core.types import Floats
 from loocore.losses import LossLike
 from loocore.models import Model
 from loocore.selection import select
-from loocore.sklearn.base import Estimator, Regressor, as_argument, naming_columns
+from loocore.sklearn.base import Estimator, Regressor, as_argument
+from loocore.sklearn.reading import naming_columns, read_data
+from loocore.sklearn.routing import gather
 from loocore.smoothing.models import KernelDensity, KernelRegression
 
 
@@ -78,6 +80,7 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        **params: Any,
     ) -> "KernelDensityCV":
         """Choose the bandwidth by cross-validation, and fit with it on all rows.
 
@@ -91,6 +94,8 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
             Each row's weight. Zero is allowed.
         groups : array_like of shape (n,), optional
             One label a row, for `cv`. With `cv=None`, one group is left out at a time.
+        **params : dict
+            Under metadata routing, what the splitter asks for.
 
         Returns
         -------
@@ -105,8 +110,8 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         >>> KernelDensityCV([0.03, 0.3, 3]).fit(X).bandwidth_
         0.3
         """
-        data = self._training_data(X, None, sample_weight)
-        self._select(KernelDensity(), data, self._splits(data, X, y, groups))
+        data = read_data(self._training_table(X, None, sample_weight), None, sample_weight, min_rows=2)
+        self._select(KernelDensity(), data, self._splits(data, X, y, gather(self, params, groups=groups)))
         return self
 
     @naming_columns
@@ -215,6 +220,7 @@ class KernelRegressionCV(Regressor, _KernelEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        **params: Any,
     ) -> "KernelRegressionCV":
         """Choose the bandwidth by cross-validation, and fit with it on all rows.
 
@@ -228,6 +234,8 @@ class KernelRegressionCV(Regressor, _KernelEstimator):
             Each row's weight. Zero is allowed.
         groups : array_like of shape (n,), optional
             One label a row, for `cv`. With `cv=None`, one group is left out at a time.
+        **params : dict
+            Under metadata routing, what the splitter asks for.
 
         Returns
         -------
@@ -244,8 +252,8 @@ class KernelRegressionCV(Regressor, _KernelEstimator):
         0.1
         """
         model = KernelRegression(stabilizer=self.stabilizer, degree=self.degree)
-        data = self._training_data(X, y, sample_weight)
-        self._select(model, data, self._splits(data, X, y, groups))
+        data = read_data(self._training_table(X, y, sample_weight), y, sample_weight, min_rows=2)
+        self._select(model, data, self._splits(data, X, y, gather(self, params, groups=groups)))
         return self
 
     @naming_columns
