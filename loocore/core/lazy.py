@@ -8,6 +8,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 # NumPy would load these on first use, even from within `np.unique` or `np.median`.
+import numpy.fft
+import numpy.ma
+import numpy.polynomial  # noqa: F401
+
 from loocore.core.forks import between_forks
 
 
