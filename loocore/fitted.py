@@ -107,15 +107,18 @@ class Fitted:
 
     def _at(self, evaluate: Callable[[Floats, int], Floats], X: ArrayLike, n_threads: int | None) -> Floats:
         points = as_matrix(np.atleast_1d(X) if np.isscalar(X) else X, "X")
-        if points.shape[1] != self.n_columns:
-            raise ValueError(f"X has {points.shape[1]} columns but the model was fitted on {self.n_columns}")
         columns = column_names(X)
-        if columns is not None and self.columns not in (None, list(columns)):
-            raise ValueError(f"X has the columns {list(columns)} but the model was fitted on {self.columns}")
+        self._require_columns(points.shape[1], columns)
         try:
             return evaluate(points, thread_count(n_threads))
         except FloatingPointError:
             raise Data(points, columns=columns).diagnosis() from None
+
+    def _require_columns(self, count: int, names: Any) -> None:
+        if count != self.n_columns:
+            raise ValueError(f"X has {count} columns but the model was fitted on {self.n_columns}")
+        if names is not None and self.columns not in (None, list(names)):
+            raise ValueError(f"X has the columns {list(names)} but the model was fitted on {self.columns}")
 
 
 class FittedDensity(Fitted):

@@ -185,7 +185,7 @@ def fault(seed):
     return f"seed {seed}: error {ours:.1e}, and a QR refit's {theirs:.1e}; {problem.X.shape} {problem.traits}"
 
 
-def main(seconds, first=0):
+def main(fault, seconds, first=0):
     end, faults = time.monotonic() + seconds, 0
     for seed in itertools.count(first):
         if message := fault(seed):
@@ -197,4 +197,4 @@ def main(seconds, first=0):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])) > 0)
+    sys.exit(main(fault, *map(int, sys.argv[1:])) > 0)

@@ -1,8 +1,7 @@
 """BLAS and LAPACK: open to Ctrl-C, safe beside a fork, and on the threads that the process gives them."""
 
 import atexit
-import ctypes
-import functools
+import math
 import sys
 import threading
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from typing import ParamSpec, TypeVar
 import numpy as np
 
 from loocore.core.forks import between_forks
-from loocore.core.lazy import load, scipy
+from loocore.core.lazy import scipy
 from loocore.core.quiet import quietly
 from loocore.core.types import Floats
 
@@ -30,11 +29,11 @@ def algebra(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def interruptible(shape: tuple[int, ...], function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call `function`, whose cost is like that of factoring a matrix of this shape.
+    """Call `function`, whose cost is like that of factoring a matrix of this shape, or of a product with these three sides.
 
     LAPACK cannot be stopped, so long work goes to a thread that Ctrl-C abandons. It must change nothing.
     """
-    if min(shape) ** 2 * max(shape) < _LONG_WORK:
+    if math.prod(shape) * (min(shape) if len(shape) == 2 else 1) < _LONG_WORK:
         return function(*args, **kwargs)
     future: Future[T] = Future()
 
@@ -70,35 +69,3 @@ def svd(matrix: Floats, full_matrices: bool = True) -> tuple[Floats, Floats, Flo
 def solve_upper(triangle: Floats, right: Floats) -> Floats:
     """SciPy's `solve_triangular` wakes OpenBLAS's threads at any size, and they then spin against ours."""
     return scipy.linalg.blas.dtrsm(1.0, triangle, right)
-
-
-@functools.cache
-def _lapack_integer() -> type[np.signedinteger]:
-    blas = load("scipy").show_config(mode="dicts")["Build Dependencies"]["blas"]
-    return np.int64 if blas.get("cython blas ilp64") else np.intc  # before SciPy 1.18 there was no choice
-
-
-@functools.cache
-def _dgejsv() -> Callable[..., None]:
-    capsule, api = load("scipy.linalg.cython_lapack").__pyx_capi__["dgejsv"], ctypes.pythonapi
-    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", api)
-    )
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 19)(pointer(capsule, name(capsule)))
-
-
-def jacobi_svd(square: Floats) -> tuple[Floats, Floats, Floats]:
-    """Left vectors, values and right vectors. SciPy's own wrapper of this routine holds the GIL."""
-    n, integer = len(square), _lapack_integer()
-    # LAPACK would sort the rows itself, but OpenBLAS wakes its threads to swap rows at any size.
-    order = np.argsort(-np.abs(square).max(axis=1), kind="stable")
-    matrix = np.asfortranarray(square[order])
-    left, right = np.empty((n, n), order="F"), np.empty((n, n), order="F")
-    values, work, integers = np.empty(n), np.empty(2 * n * n + 6 * n + 7), np.empty(4 * n + 3, integer)
-    size, room, info = (np.array(value, integer) for value in (n, len(work), 0))
-    arrays = size, size, matrix, size, values, left, size, right, size, work, room, integers, info
-    _dgejsv()(b"C", b"U", b"V", b"N", b"N", b"N", *(array.ctypes.data for array in arrays))
-    if info != 0:
-        raise FloatingPointError
-    return left[np.argsort(order)], values * (work[0] / work[1]), right

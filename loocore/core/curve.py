@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loocore.core.inputs import Data
 from loocore.core.lazy import scipy
@@ -13,6 +14,7 @@ from loocore.core.types import Floats
 
 STEP = 10**0.1  # between neighbours in a scan: ten a decade
 COSTLY_ROWS = 20_000  # beyond this, a search spares evaluations
+_INTERPOLATED = 11  # points of a scan
 _RIPPLE = 1e-10  # relative differences below this are rounding
 
 
@@ -98,6 +100,24 @@ def refine(risk_at: Callable[[float], float], known: dict[float, float], rows: i
         known[centre * math.exp(found.x - 1)] = tried[found.x]
     grid = sorted(known)
     return np.array(grid), np.array([known[value] for value in grid])
+
+
+def interpolated_minima(grid: Floats, risks: Floats, places: NDArray[np.intp]) -> Floats:
+    """For each column of `risks`, the least point of a polynomial through it, within a step of its place.
+
+    The grid's ratios must be equal.
+    """
+    width = min(_INTERPOLATED, len(grid))
+    firsts = np.clip(places - width // 2, 0, len(grid) - width)
+    near = np.take_along_axis(risks, firsts + np.arange(width)[:, None], axis=0)
+    near = np.nan_to_num(near - near.min(axis=0), posinf=0)
+    series = np.polynomial.chebyshev.chebfit(np.linspace(-1, 1, width), near, width - 1)
+    best, reach = (places - firsts).astype(float), 1.0
+    while reach > 1e-6:
+        tried = best + reach * np.linspace(-1, 1, 9)[:, None]
+        values = np.polynomial.chebyshev.chebval(2 * tried / (width - 1) - 1, series, tensor=False)
+        best, reach = np.take_along_axis(tried, values.argmin(axis=0)[None], axis=0)[0], reach / 4
+    return grid[0] * (grid[1] / grid[0]) ** (firsts + best)
 
 
 def column_names(data: Data) -> list[Any]:

@@ -8,13 +8,16 @@ import math
 import numbers
 import sys
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from loocore.core.quiet import quietly
 from loocore.core.types import Floats
+
+if TYPE_CHECKING:
+    from loocore.core.tables import SparseColumns
 
 MAX_ROWS = 2**31 - 2**16  # the kernels number rows with 32 bits
 MAX_COUNT = 10**15  # n - 1 and n - 2 are still distinct floats
@@ -42,9 +45,13 @@ class Data:
     responses: list[Any] | None = None  # the column names of a data frame y, or the name of a series
     table: Any = None  # X as it was given, for a model that reads it itself; `X` then only counts the rows
     groups: NDArray[np.int32] | None = None  # rows with one number are never parted
+    sparse: "SparseColumns | None" = None  # factors or sparse columns; `X` then holds only the others
 
     def require_finite(self) -> None:
-        require_finite(self.X, "X", self.columns)
+        names = self.columns
+        if self.sparse is not None and names is not None:
+            names = [names[place] for place in self.sparse.dense_places.tolist()]
+        require_finite(self.X, "X", names)
         if self.y is not None:
             require_finite(self.y, "y")
 
@@ -60,7 +67,10 @@ class Data:
         y, weights = (None if values is None else values[rows] for values in (self.y, self.weights))
         table = None if self.table is None else _take_rows(self.table, np.arange(len(self.X))[rows])
         groups = None if self.groups is None else self.groups[rows]
-        return replace(self, X=self.X[rows], y=y, weights=weights, index=None, table=table, groups=groups)
+        sparse = None if self.sparse is None else self.sparse.take(rows)
+        return replace(
+            self, X=self.X[rows], y=y, weights=weights, index=None, table=table, groups=groups, sparse=sparse
+        )
 
 
 def as_table(X: Any) -> Any:
@@ -68,7 +78,7 @@ def as_table(X: Any) -> Any:
     require_collected(X, "X")
     if hasattr(type(X), "tocsr"):
         return X.tocsr()
-    if _is_frame(X):
+    if is_frame(X):
         return X
     require_unmasked(X, "X")
     array = np.asarray(X)
@@ -189,16 +199,28 @@ def require_collected(values: Any, name: str) -> None:
         raise TypeError(f"{name} is a {type(values).__name__}, a query not yet run; pass {name}.collect()")
 
 
-def _is_frame(values: Any) -> bool:
+def is_frame(values: Any) -> bool:
     return hasattr(type(values), "columns") and hasattr(type(values), "dtypes")
+
+
+def frame_columns(frame: Any, places: int | list[int]) -> Any:
+    """One column of a pandas or polars frame, or a frame of several."""
+    return frame.iloc[:, places] if hasattr(type(frame), "iloc") else frame[:, places]
+
+
+def is_categorical(dtype: Any) -> bool:
+    """Of pandas, Arrow or polars."""
+    return not isinstance(dtype, np.dtype) and str(dtype).lower().startswith(("categor", "dictionary", "enum"))
 
 
 def _convert(values: Any, name: str) -> NDArray[Any]:
     if type(values) is not np.ndarray:
         if hasattr(type(values), "toarray"):
             raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+        if name.startswith("X") and hasattr(type(values), "dtype") and is_categorical(values.dtype):
+            raise TypeError(f"{name} is a factor, where real numbers are needed. Only OLS and Ridge take factors")
         require_collected(values, name)
-        if _is_frame(values):
+        if is_frame(values):
             return _convert_frame(values, name)
         require_unmasked(values, name)
     try:
@@ -275,7 +297,7 @@ def column_names(values: Any) -> Any:
         return None
     if hasattr(type(values), "column_names"):
         return values.column_names
-    return values.columns if _is_frame(values) else None
+    return values.columns if is_frame(values) else None
 
 
 def response_names(y: Any) -> list[Any] | None:

@@ -13,6 +13,8 @@ from loocore.intervals.doubts import IntervalWarning
 from loocore.losses import MAGNITUDE, SQUARE
 
 _MAX_LAGS = 4  # how many other responses each response is paired with
+_MAX_RESPONSES = 32  # that are all used
+_SAMPLED_RESPONSES = 8  # of more than that
 _NOISE = 1e-13  # of the terms' total size
 
 
@@ -68,25 +70,48 @@ class Term(NamedTuple):
 def dependence(sides: list[tuple[list[Effect], Scored]]) -> float:
     """C, the sum over i != j of `w_i w_j a_ij a_ji`, for the sum of the sides' losses; or 0 if negative."""
     rows = len(sides[0][1].values)
-    terms: list[list[Term]] = [[] for _ in range(sides[0][1].values.size // rows)]
+    counts, pair_factor = _sampled_responses(sides[0][1])
+    terms: dict[int, list[Term]] = {response: [] for response in counts}
     for effects, loss in sides:
         for smoother, residuals, responses in effects:
             for place, column in enumerate(residuals.reshape(rows, -1).T):
-                response = place if responses is None else responses[place]
-                own = loss._replace(values=loss.values.reshape(rows, -1)[:, response])
-                terms[response].append(Term(smoother, column, own))
-    parts = [n * a.smoother.cross(a, b) for n, a, b in _pairs(terms) if a.smoother.meets(b.smoother)]
+                response = place if responses is None else int(responses[place])
+                if response in terms:
+                    own = loss._replace(values=loss.values.reshape(rows, -1)[:, response])
+                    terms[response].append(Term(smoother, column, own))
+    pairs = _pairs(list(terms.values()), list(counts.values()), pair_factor)
+    parts = [n * a.smoother.cross(a, b) for n, a, b in pairs if a.smoother.meets(b.smoother)]
     if not all(map(math.isfinite, parts)):
         raise FloatingPointError
     return total if (total := sum(parts)) > _NOISE * sum(map(abs, parts)) else 0.0
 
 
-def _pairs(terms: list[list[Term]]) -> Iterator[tuple[float, Term, Term]]:
+def _sampled_responses(loss: Scored) -> tuple[dict[int, float], float]:
+    """How many responses each chosen one stands for, and what makes their pairs stand for all pairs.
+
+    Of many, a few are taken at even steps through their summed losses.
+    """
+    values = loss.values.reshape(len(loss.values), -1)
+    if values.shape[1] <= _MAX_RESPONSES:
+        return dict.fromkeys(range(values.shape[1]), 1.0), 1.0
+    sizes = np.abs(values).mean(axis=0)
+    sizes = np.maximum(sizes / (sizes.max() or 1), 1e-50) ** (2 if loss.score == SQUARE else 1)
+    shares = sizes / sizes.sum()
+    steps = (np.arange(_SAMPLED_RESPONSES) + 0.5) / _SAMPLED_RESPONSES
+    chosen, hits = np.unique(np.searchsorted(shares.cumsum(), steps), return_counts=True)
+    taken = hits / _SAMPLED_RESPONSES
+    pair_factor = (1 - (shares**2).sum()) / (1 - (taken**2).sum()) if len(chosen) > 1 else 1.0
+    return dict(zip(chosen.tolist(), (taken / shares[chosen]).tolist(), strict=True)), float(pair_factor)
+
+
+def _pairs(terms: list[list[Term]], counts: list[float], pair_factor: float) -> Iterator[tuple[float, Term, Term]]:
     """Pairs of terms, and how many ordered pairs each stands for. Pairs of many responses are sampled."""
     count, most = len(terms), len(terms) // 2
-    for own in terms:
-        yield from ((1 if a is b else 2, a, b) for a, b in combinations_with_replacement(own, 2))
+    for own, times in zip(terms, counts, strict=True):
+        yield from ((times if a is b else 2 * times, a, b) for a, b in combinations_with_replacement(own, 2))
     lags = np.linspace(1, most, min(most, _MAX_LAGS), dtype=int)
-    for lag, response in product(lags, range(count)):
-        times = (1 if 2 * lag == count else 2) * most / len(lags)
-        yield from ((times, a, b) for a, b in product(terms[response], terms[(response + lag) % count]))
+    for lag, first in product(lags, range(count)):
+        second = (first + lag) % count
+        if 2 * lag != count or first < second:
+            times = 2 * most / len(lags) * counts[first] * counts[second] * pair_factor
+            yield from ((times, a, b) for a, b in product(terms[first], terms[second]))

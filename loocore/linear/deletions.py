@@ -12,14 +12,13 @@ from loocore.core.arrays import norms, raise_unless_finite
 from loocore.core.blas import interruptible
 from loocore.core.lazy import cached_property
 from loocore.core.types import Floats
+from loocore.linear.blocks import Rows
 from loocore.linear.design import Design, bands
 from loocore.linear.formula import Formula
 from loocore.linear.spectrum import Spectrum
 from loocore.losses import SQUARE, HeldOut
 from loocore.native.linear.downdate import linear_predict
 from loocore.native.linear.path import path_losses
-
-Rows = NDArray[np.intp]
 
 MAX_KEPT_FITS = 32
 _BATCH_NUMBERS = 2**21  # in a temporary array, when several penalties are taken at once
@@ -184,7 +183,7 @@ class Deletions:
                 errors[places].max(axis=1),
                 is_essential,
                 np.sqrt(design.row_weights(rows))[:, :, None],
-                design.responses[rows] - design.shift[design.X.shape[1] :],
+                design.responses[rows] - design.response_shift,
                 others[groups],
             )
             formulas.append((groups, rows, formula))
@@ -208,7 +207,7 @@ class Deletions:
     def _other_responses(self) -> Floats:
         """For each group, the norm of the shifted responses outside it, with a greatest weight of 1."""
         design = self.design
-        y = np.abs(design.responses - design.shift[design.X.shape[1] :])
+        y = np.abs(design.responses - design.response_shift)
         if design.weights is not None:
             y *= np.sqrt(design.weights / design.weights.max())[:, None]
         rest = norms(y[self._mask(design, self.groups, False)])

@@ -1,18 +1,53 @@
 """A least-squares problem as the kernels read it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from loocore.core.arrays import raise_unless_finite
+from loocore.core.lazy import cached_property
+from loocore.core.tables import with_short_indices
 from loocore.core.types import Floats
 from loocore.losses import HeldOut
 from loocore.native.linear.design import design_shift
 from loocore.native.linear.householder import triangular_factor
+from loocore.native.linear.sparse import find_cells
 
 MAX_SIDE = 5000  # time grows with the cube of the lesser side of X
 BAND = 1e4  # the greatest ratio of root weights in rows that are factored together
+FLAT = 1e6  # this far beyond the squared singular values, a penalty hardly changes the fit
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Sparse columns: one for each level of an absorbed factor, and then the others."""
+
+    codes: NDArray[np.int32] | None  # each row's level, if there is such a factor
+    count: int  # of its levels
+    others: Any  # a CSR array, or None
+
+    @property
+    def columns(self) -> int:
+        return self.count if self.others is None else self.count + self.others.shape[1]
+
+    @cached_property
+    def cells(self) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int32]]:
+        """The pairs of a level and another column that occur: each entry's, their columns, and their starts."""
+        return find_cells(self)
+
+    def take(self, rows: NDArray[np.intp]) -> "Levels":
+        others = None if self.others is None else with_short_indices(self.others[rows])
+        return Levels(None if self.codes is None else self.codes[rows], self.count, others)
+
+    def times(self, coefficients: Floats) -> Floats:
+        if self.codes is None:
+            return self.others @ coefficients
+        product = coefficients.take(self.codes, axis=0)
+        if self.others is not None:
+            product += self.others @ coefficients[self.count :]
+        return product
 
 
 class Design(NamedTuple):
@@ -24,6 +59,8 @@ class Design(NamedTuple):
     intercept: bool
     shift: Floats
     order: NDArray[np.intp] | None = None  # the rows in use, if not all
+    levels: Any = None  # the `Levels` of a design that has sparse columns too
+    offsets: Floats | None = None  # for each of those, what the kernels take from a row that has it
 
     @classmethod
     def of(cls, X: Floats, y: Floats | None, weights: Floats | None, intercept: bool) -> "Design":
@@ -45,6 +82,10 @@ class Design(NamedTuple):
         """y as a matrix."""
         assert self.y is not None
         return self.y.reshape(len(self.y), -1)
+
+    @property
+    def response_shift(self) -> Floats:
+        return self.shift[self.X.shape[1] :]
 
     @property
     def is_wide(self) -> bool:
@@ -99,11 +140,15 @@ class Design(NamedTuple):
             self._replace(order=order).weighted_rows(), counted[np.cumsum([*map(len, groups)])[:-1]]
         )
 
+    def shifted(self, rows: NDArray[np.intp]) -> Floats:
+        """The terms and responses of some rows."""
+        block = np.hstack([np.ones((len(rows), self.first_slope)), self.X[rows], self.responses[rows]])
+        block[:, self.first_slope :] -= self.shift
+        return block
+
     def weighted_rows(self) -> Floats:
         rows = self._counted_rows()
-        ones = np.ones((len(rows), 1))
-        block = np.hstack([ones[:, : self.first_slope], self.X[rows], self.responses[rows], ones])
-        block[:, self.first_slope : -1] -= self.shift
+        block = np.hstack([self.shifted(rows), np.ones((len(rows), 1))])
         if self.weights is not None:
             block *= np.sqrt(self.weights[rows])[:, None]
         return block
@@ -114,6 +159,19 @@ class Design(NamedTuple):
         if not counted.all():  # nothing else will look at the others
             raise_unless_finite(self.X[rows[~counted]], self.responses[rows[~counted]])
         return rows[counted]
+
+    def outputs_of(self, residuals: Floats, leverage: Floats | None = None) -> HeldOut:
+        """From held-out residuals that BLAS has found."""
+        assert self.y is not None
+        residuals = residuals.reshape(self.y.shape)
+        return HeldOut(np.subtract(self.y, residuals, order="F"), residuals, leverage, used_blas=True)
+
+    def write(self, held: HeldOut, rows: NDArray[np.intp], fitted: Floats, shift: Floats) -> None:
+        """Set some rows' values, from their predictions less a shift."""
+        assert held.predictions is not None and held.residuals is not None
+        shape = (-1, *held.residuals.shape[1:])
+        held.predictions[rows] = (fitted + shift).reshape(shape)
+        held.residuals[rows] = (self.responses[rows] - shift - fitted).reshape(shape)
 
     def new_outputs(self) -> HeldOut:
         assert self.y is not None

@@ -11,9 +11,8 @@ from loocore.core.inputs import Data, response_names
 from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
-from loocore.linear import routes
+from loocore.linear import routes, solving
 from loocore.linear.effects import Hat
-from loocore.linear.ridge import fit_ridge
 from loocore.losses import RESPONSE_LOSSES, HeldOut, Loss
 from loocore.models import Fitted, Form, Model
 
@@ -56,7 +55,7 @@ class Mean(Model):
         return data
 
     def fit_data(self, data: Data, threads: int) -> MeanFit:
-        return MeanFit(fit_ridge(replace(data, X=data.X[:, :0]), True, 0.0, threads).intercept)
+        return MeanFit(solving.fit(replace(data, X=data.X[:, :0]), True, 0.0, threads).intercept)
 
     def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         return routes.hold_out(data.X[:, :0], data.y, data.weights, True, 0.0, folds, threads)

@@ -8,7 +8,7 @@ from loocore.core.schemes import Gap
 from loocore.core.splitters import Splits
 from loocore.core.types import Floats
 from loocore.linear import routes
-from loocore.linear.deletions import Rows
+from loocore.linear.blocks import Rows
 from loocore.linear.design import Design
 from loocore.linear.path import Path, RidgePath, penalty_span
 from loocore.linear.spectrum import Spectrum
@@ -34,7 +34,7 @@ class _SlidingPath(Path):
         return penalty_span(self._design, whole, others)
 
     def _batch(self, alphas: Floats) -> Floats:
-        return np.array([self._mean_losses(self._windows.hold_out(float(alpha))) for alpha in alphas])
+        return np.array([self.mean_losses(self._windows.hold_out(float(alpha))) for alpha in alphas])
 
 
 class _TiledPath(Path):
@@ -49,7 +49,7 @@ class _TiledPath(Path):
 
     def _batch(self, alphas: Floats) -> Floats:
         outputs = routes.by_tiling(self._design, self._gap, alphas.tolist(), self._threads)
-        return np.array([self._mean_losses(held) for held in outputs])
+        return np.array([self.mean_losses(held) for held in outputs])
 
 
 class SplitsPath(Path):
@@ -91,7 +91,7 @@ class SplitsPath(Path):
                     holds_out=False
                 )
         if isinstance(self._loss, FunctionLoss):
-            return np.array([self._mean_losses(self._hold_out(alpha)) for alpha in alphas])
+            return np.array([self.mean_losses(self._hold_out(alpha)) for alpha in alphas])
         return self._by_totals(alphas)
 
     @algebra

@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike
 
 from loocore.core.arrays import norms
 from loocore.core.blas import algebra
+from loocore.core.curve import STEP
 from loocore.core.folds import Folds
 from loocore.core.lazy import cached_property
 from loocore.core.types import Floats
 from loocore.linear.deletions import MAX_KEPT_FITS
-from loocore.linear.design import Design
+from loocore.linear.design import FLAT, Design
 from loocore.linear.routes import Validation
 from loocore.linear.spectrum import Spectrum
 from loocore.losses import PLAIN, FunctionLoss, HeldOut, Loss
@@ -21,23 +22,24 @@ from loocore.native.linear.path import path_losses
 
 _BATCH = 64  # penalties a pass
 _MANY_TERMS = 32  # from here on, mapping the rows anew in each pass costs more than keeping them
-_FLAT = 1e6  # this far beyond the squared singular values, a penalty hardly changes the fit
 
 
 def penalty_span(design: Design, spectrum: Spectrum, deleted: list[Spectrum]) -> tuple[float, float]:
     """From the spectrum of the design, and those without the rows that dominate it."""
     if len(spectrum.values) == 0:
-        return 1 / _FLAT, _FLAT
+        return 1 / FLAT, FLAT
     least = min(fit.values.min(initial=np.inf) for fit in [spectrum, *deleted])
     # The best penalty falls with the noise, which is what the fit leaves of y.
     unexplained = 1 - (norms(spectrum.projected) * spectrum.spread.scale) ** 2
-    depth = 1 / _FLAT if design.is_wide else unexplained.min() / len(design.X) / 100
-    ends = least**2 * np.clip(depth, 1e-16, 1 / _FLAT), spectrum.values.max() ** 2 * _FLAT
+    depth = 1 / FLAT if design.is_wide else unexplained.min() / len(design.X) / 100
+    ends = least**2 * np.clip(depth, 1e-16, 1 / FLAT), spectrum.values.max() ** 2 * FLAT
     return float(np.clip(ends[0], 1e-300, 1e290)), float(np.clip(ends[1], 1e-290, 1e300))
 
 
 class Path(ABC):
     """Scores the rows of a design. Like the kernels, it raises FloatingPointError on NaN or infinity."""
+
+    step = STEP  # between neighbouring penalties in a scan
 
     def __init__(self, design: Design, loss: Loss, threads: int) -> None:
         self._design, self._loss, self._threads = design, loss, threads
@@ -58,7 +60,7 @@ class Path(ABC):
     @abstractmethod
     def _batch(self, alphas: Floats) -> Floats: ...
 
-    def _mean_losses(self, held: HeldOut) -> Floats:
+    def mean_losses(self, held: HeldOut) -> Floats:
         design, values, score = self._design, held.residuals, self._loss.score
         assert design.y is not None and held.predictions is not None and values is not None
         if isinstance(self._loss, FunctionLoss):
@@ -102,7 +104,7 @@ class RidgePath(Path):
     def _batch(self, alphas: Floats) -> Floats:
         if isinstance(self._loss, FunctionLoss) or not (self._refits_all or self._validation.folds is None):
             return np.array(
-                [self._mean_losses(self._validation.by_spectrum(float(alpha))) for alpha in alphas]
+                [self.mean_losses(self._validation.by_spectrum(float(alpha))) for alpha in alphas]
             )
         return self._by_totals(alphas)
 

@@ -3,11 +3,13 @@
 import numpy as np
 
 from loocore.core.arrays import norms
+from loocore.core.blas import solve_upper
 from loocore.core.lazy import scipy
 from loocore.core.types import Floats
 from loocore.linear.design import bands
 
 RANK_CUT = 2.0**-42  # a column this close to the span of the others, relative to its norm, is dependent
+_GRADED = 100  # a ratio of column norms beyond which errors relative to the largest are too large
 
 
 def sorted_qr(matrix: Floats, mode: str) -> tuple[Floats, Floats, np.ndarray]:
@@ -46,3 +48,25 @@ def merge_heavy_rows(rows: Floats, roots: Floats, terms: int) -> tuple[Floats, F
         merged[kept[rank:], :terms] = 0
         kept = kept[:rank]
     return merged, turns
+
+
+def is_graded(scales: Floats) -> bool:
+    return bool(scales.max() > _GRADED * scales.min())
+
+
+def dependencies(square: Floats, dependent: Floats, graded: bool) -> Floats:
+    """Solve `square @ links = dependent`.
+
+    Rounding links each dependent column to every other one, and undoing graded scales would magnify those
+    links into real ones. So they are cut, wherever the rest still explain the column.
+    """
+    links = solve_upper(square, dependent)
+    if not graded:
+        return links
+    noise = RANK_CUT * norms(solve_upper(square, np.eye(len(square))), axis=1)
+    cut = np.where(np.abs(links) > noise[:, None], links, 0)
+    for j in np.flatnonzero(norms(square @ (links - cut)) > RANK_CUT / 8):
+        kept = np.flatnonzero(cut[:, j])
+        Q, R = np.linalg.qr(square[:, kept])
+        cut[kept, j] = np.linalg.solve(R, Q.T @ dependent[:, j])
+    return np.where(norms(square @ (links - cut)) < RANK_CUT, cut, links)

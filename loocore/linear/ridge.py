@@ -1,68 +1,49 @@
 """Least squares and ridge regression."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from loocore.core.curve import Curve
 from loocore.core.inputs import Data, check_number
-from loocore.core.schemes import Gap, Scheme
-from loocore.core.splitters import Splits
-from loocore.core.types import Floats
+from loocore.core.schemes import Scheme
+from loocore.core.tables import read_table
 from loocore.intervals.terms import Effect
-from loocore.linear import routes
-from loocore.linear.design import Design
-from loocore.linear.effects import Hat
-from loocore.linear.other_paths import SplitsPath, gap_path
-from loocore.linear.path import Path, RidgePath
+from loocore.linear import solving
+from loocore.linear.fits import LinearFit
 from loocore.linear.penalty import tune_penalty
 from loocore.losses import HeldOut, Loss
-from loocore.models import Fitted, Form, Model, Search
-from loocore.native.linear.downdate import linear_predict
+from loocore.models import Form, Model, Search
+
+_HOOKS = ("fit", "fit_data", "hold_out", "predict_held_out")
 
 
-class LinearFit(Fitted):
-    """A fitted linear model: `intercept + X @ slope`, evaluated without cancellation at large offsets."""
+class _LeastSquares(Model):
+    """What `OLS` and `Ridge` share."""
 
-    def __init__(self, design: Design, coefficients: Floats) -> None:
-        self.n_columns = design.X.shape[1]
-        self._has_intercept, self._shift, self._coefficients = design.intercept, design.shift, coefficients
-        self._shape = np.asarray(design.y).shape[1:]
+    intercept: bool
 
-    @property
-    def slope(self) -> Floats:
-        """One number for each column of X; with several responses, a column for each."""
-        slopes = self._coefficients[:, 1:] if self._has_intercept else self._coefficients
-        return slopes.T.reshape(self.n_columns, *self._shape).copy()
+    def __post_init__(self) -> None:
+        if not isinstance(self.intercept, bool | np.bool_):
+            raise TypeError(f"intercept must be True or False, not {self.intercept!r}")
+        object.__setattr__(self, "intercept", bool(self.intercept))
 
-    @property
-    def intercept(self) -> float | Floats:
-        """The fitted value at X = 0."""
-        at_zero = self.values_at(np.zeros((1, self.n_columns)), 1)[0]
-        return at_zero if self._shape else float(at_zero)
+    def read(self, X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_rows: int = 2) -> Data:
+        if type(X) is np.ndarray or y is None or self._is_redefined():
+            return Model.read(self, X, y, weights, min_rows)
+        return read_table(X, y, weights, min_rows)
 
-    def values_at(self, X: Floats, threads: int) -> Floats:
-        predictions = np.empty((len(X), *self._shape), order="F")
-        design = Design(X, None, None, self._has_intercept, self._shift)
-        linear_predict(design, self._coefficients, predictions, None, threads)
-        return predictions
-
-
-def fit_ridge(data: Data, intercept: bool, alpha: float, threads: int) -> LinearFit:
-    design = Design.of(data.X, data.y, data.weights, intercept)
-    return LinearFit(design, routes.solve(design, alpha, threads))
-
-
-def _check_intercept(model: "OLS | Ridge") -> None:
-    if not isinstance(model.intercept, bool | np.bool_):
-        raise TypeError(f"intercept must be True or False, not {model.intercept!r}")
-    object.__setattr__(model, "intercept", bool(model.intercept))
+    def _is_redefined(self) -> bool:
+        """A user's subclass with a fit of its own would see only the dense columns."""
+        kinds = type(self).__mro__
+        first_built_in = next(place for place, kind in enumerate(kinds) if kind in (OLS, Ridge))
+        return any(hook in vars(kind) for kind in kinds[:first_built_in] for hook in _HOOKS)
 
 
 @dataclass(frozen=True)
-class OLS(Model):
+class OLS(_LeastSquares):
     """Least squares. Where a training set is rank deficient, the slope of least norm on centred columns.
 
     Parameters
@@ -86,24 +67,21 @@ class OLS(Model):
 
     intercept: bool = True
 
-    def __post_init__(self) -> None:
-        _check_intercept(self)
-
     def fit_data(self, data: Data, threads: int) -> LinearFit:
-        return fit_ridge(data, self.intercept, 0.0, threads)
+        return solving.fit(data, self.intercept, 0.0, threads)
 
     def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
-        return routes.hold_out(data.X, data.y, data.weights, self.intercept, 0.0, folds, threads)
+        return solving.hold_out(data, self.intercept, 0.0, folds, threads)
 
     def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
-        return [Effect(Hat(data, self.intercept, 0.0, threads), held.residuals)]
+        return solving.effects(data, self.intercept, 0.0, held.residuals, threads)
 
     def form(self) -> Form:
         return Form("ols", self.intercept)
 
 
 @dataclass(frozen=True)
-class Ridge(Model):
+class Ridge(_LeastSquares):
     """Ridge regression: it minimises `sum(w * e**2) + alpha * |slope|**2`, with the same alpha in every fit.
 
     Parameters
@@ -134,7 +112,7 @@ class Ridge(Model):
     tunable: ClassVar[str] = "alpha"
 
     def __post_init__(self) -> None:
-        _check_intercept(self)
+        super().__post_init__()
         alpha = self.alpha
         if isinstance(alpha, tuple | list) or np.ndim(alpha) > 0:  # type: ignore[arg-type]
             alpha = tuple(check_number(value, "alpha", zero=True) for value in alpha)  # type: ignore[union-attr]
@@ -143,66 +121,23 @@ class Ridge(Model):
         object.__setattr__(self, "alpha", alpha)
 
     def fit_data(self, data: Data, threads: int) -> LinearFit:
-        if isinstance(self.alpha, float):
-            return fit_ridge(data, self.intercept, self.alpha, threads)
-        design = Design.of(data.X, data.y, data.weights, self.intercept)
-        coefficients = np.empty((design.responses.shape[1], design.terms))
-        for alpha, columns, part in self._by_penalty(data):
-            own = Design.of(part.X, part.y, part.weights, self.intercept)
-            coefficients[columns] = routes.solve(own, alpha, threads)
-        return LinearFit(design, coefficients)
+        return solving.fit(data, self.intercept, self._penalty(), threads)
 
     def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
-        if isinstance(self.alpha, float):
-            return routes.hold_out(data.X, data.y, data.weights, self.intercept, self.alpha, folds, threads)
-        shape = np.asarray(data.y).shape
-        names = ["predictions", "residuals", "leverage"] if folds is None else ["predictions", "residuals"]
-        fields = {name: np.empty(shape, order="F") for name in names}
-        used_blas = False
-        for alpha, columns, part in self._by_penalty(data):
-            held = replace(self, alpha=alpha).hold_out(part, folds, loss, threads)
-            used_blas |= held.used_blas
-            for name, values in fields.items():
-                values.reshape(shape[0], -1)[:, columns] = getattr(held, name).reshape(shape[0], -1)
-        return HeldOut(
-            fields["predictions"], fields["residuals"], fields.get("leverage"), used_blas=used_blas
-        )
+        return solving.hold_out(data, self.intercept, self._penalty(), folds, threads)
 
     def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
-        if isinstance(self.alpha, float):
-            return [Effect(Hat(data, self.intercept, self.alpha, threads), held.residuals)]
-        residuals = np.reshape(np.asarray(held.residuals), (len(data.X), -1))
-        return [
-            Effect(Hat(data, self.intercept, alpha, threads), residuals[:, columns], columns)
-            for alpha, columns, _ in self._by_penalty(data)
-        ]
+        return solving.effects(data, self.intercept, self._penalty(), held.residuals, threads)
 
     def form(self) -> Form:
         return Form("ridge", self.intercept, self.alpha)
 
-    def _by_penalty(self, data: Data) -> Iterator[tuple[float, np.ndarray, Data]]:
-        """Each distinct penalty, the responses that have it, and the data with those alone."""
-        if not isinstance(self.alpha, tuple):
+    def tune(self, search: Search) -> list[Curve]:
+        return tune_penalty(search, self)
+
+    def _penalty(self) -> solving.Penalty:
+        if self.alpha is None:
             raise ValueError(
                 "Ridge has no alpha: give one, as in Ridge(1.0), or let select(Ridge(), X, y) choose"
             )
-        y = np.reshape(np.asarray(data.y), (len(data.X), -1))
-        if len(self.alpha) != y.shape[1]:
-            raise ValueError(f"alpha has {len(self.alpha)} values but y has {y.shape[1]} responses")
-        for alpha in set(self.alpha):
-            columns = np.flatnonzero(np.equal(self.alpha, alpha))
-            yield alpha, columns, replace(data, y=y[:, columns])
-
-    def tune(self, search: Search) -> list[Curve]:
-        data, folds, loss, threads = search.data, search.folds, search.loss, search.threads
-        if isinstance(folds, Splits):
-            path: Path = SplitsPath(data, search.scored, folds, self.intercept, loss, threads)
-        else:
-            path = self._path(data, folds, loss, threads)
-        return tune_penalty(path, search, self.intercept)
-
-    def _path(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> Path:
-        design = Design.of(data.X, data.y, data.weights, self.intercept)
-        if isinstance(folds, Gap):
-            return gap_path(design, folds, loss, threads)
-        return RidgePath(design, folds, loss, threads)
+        return self.alpha

@@ -10,7 +10,9 @@ from loocore.core.folds import Folds
 from loocore.core.lazy import cached_property
 from loocore.core.schemes import Gap, Scheme
 from loocore.core.types import Floats
-from loocore.linear.deletions import Deletions, Rows
+from loocore.linear import large
+from loocore.linear.blocks import Rows
+from loocore.linear.deletions import Deletions
 from loocore.linear.design import MAX_SIDE, Design, Spread
 from loocore.linear.spectrum import Spectrum
 from loocore.linear.underflow import Magnitudes, is_plainly_in_range
@@ -25,6 +27,10 @@ _TERMS_PER_TILING = 16  # a sliding window costs about one K-fold run for every 
 
 def solve(design: Design, alpha: float, threads: int) -> Floats:
     """The ridge coefficients of each response on the design's terms."""
+    if design.terms >= large.MANY_COLUMNS:
+        coefficients = large.solve(design, np.array([alpha]), threads)
+        if coefficients is not None:
+            return coefficients
     solution = None if design.is_wide else gram_solution(design, alpha, threads)
     if solution is None:
         coefficients = _solve_by_spectrum(design, alpha, threads)
@@ -55,6 +61,9 @@ def hold_out(
 ) -> HeldOut:
     """Ridge regression's held-out values. `alpha` may differ from fold to fold, or from row to row."""
     rows, columns = X.shape
+    if columns >= large.MANY_COLUMNS and isinstance(alpha, float):
+        if by_blas := large.hold_out(Design.of(X, y, weights, intercept), alpha, folds, threads):
+            return by_blas
     if isinstance(folds, Gap):
         design = Design.of(X, y, weights, intercept)
         if prefers_tiling(design, folds):
@@ -200,7 +209,7 @@ class Validation:
             held.leverage = np.empty(len(design.X))
             transform[design.first_slope :] *= np.sqrt(spectrum.shrinks(alpha))[:, None]
             solution = np.vstack([transform, spectrum.coefficients(float(alpha))])
-            suspects = transformed_loo(design, solution, spectrum.spread, held, self.threads)
+            suspects = transformed_loo(design, solution, spectrum.spread, held, self.threads).tolist()
         elif spectrum.rank == 0:  # X is all zeros, and so is every fit
             return HeldOut(np.zeros_like(design.y), np.array(design.y))
         else:

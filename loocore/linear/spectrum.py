@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from loocore.core.arrays import norms, raise_unless_finite
-from loocore.core.blas import interruptible, jacobi_svd, solve_upper, svd
+from loocore.core.blas import interruptible, svd
+from loocore.core.lapack import jacobi_svd
 from loocore.core.types import Floats
 from loocore.linear.design import Design, Spread
-from loocore.linear.pivoting import RANK_CUT, merge_heavy_rows, rank_of, sorted_qr
+from loocore.linear.pivoting import RANK_CUT, dependencies, is_graded, merge_heavy_rows, rank_of, sorted_qr
 from loocore.native.linear.gram import gram_matrix
 
-_GRADED = 100  # a ratio of column norms beyond which errors relative to the largest are too large
 _MAX_GRADING = 1e290  # beyond it, entries of the singular vectors underflow
 _JACOBI_SIZE = 64  # up to here the more accurate method costs little more
 _MAX_GRAM_CONDITION = 1e5
@@ -53,7 +53,7 @@ class Spectrum:
         self.first_slope = design.first_slope
         rows, roots = rows[:, :-1], rows[:, -1]
         self._turns = None
-        if len(roots) > 0 and _is_graded(roots):
+        if len(roots) > 0 and is_graded(roots):
             raise_unless_finite(rows)
             rows, self._turns = interruptible(rows.shape, merge_heavy_rows, rows, roots, design.terms)
         self.root_weight, self.means = np.inf, np.zeros(rows.shape[1] - self.first_slope)
@@ -180,7 +180,7 @@ def _wide_parts(X: Floats, y: Floats, threads: int) -> _Parts | None:
 
 def _careful_parts(X: Floats, y: Floats, roots: Floats) -> _Parts:
     """The rank depends neither on the columns' scales nor on the weights, so it is found without them."""
-    uneven = len(X) > 0 and _is_graded(roots)
+    uneven = len(X) > 0 and is_graded(roots)
     plain = X / roots[:, None] if uneven else X
     scales = norms(plain)
     live = np.flatnonzero(scales > 1e-300)
@@ -197,7 +197,7 @@ def _careful_parts(X: Floats, y: Floats, roots: Floats) -> _Parts:
         basis[live, np.arange(rank)] = 1
         triangle, pivots = np.diag(scales[live]), np.arange(rank)
     else:
-        links = _dependencies(square, R[:rank, rank:], _is_graded(scales[live]))
+        links = dependencies(square, R[:rank, rank:], is_graded(scales[live]))
         spanning = np.vstack([np.eye(rank), links.T]) * scales[live, None]
         basis[live], triangle, pivots = sorted_qr(spanning, "economic")
     if uneven:
@@ -205,7 +205,7 @@ def _careful_parts(X: Floats, y: Floats, roots: Floats) -> _Parts:
         Q, R, order = sorted_qr(X[:, base] / scales[base], "full")
         square, pivots = R[:rank], np.argsort(order)
     core = square[:, pivots] @ triangle.T
-    graded = uneven or _is_graded(norms(core))
+    graded = uneven or is_graded(norms(core))
     left, values, mix = _svd(core, graded or rank <= _JACOBI_SIZE)
     system = _Core(core, Q[:, :rank].T @ y, left, uneven)
     if graded:  # rounding leaves a trace of the large directions in the small ones, and X magnifies it
@@ -214,28 +214,6 @@ def _careful_parts(X: Floats, y: Floats, roots: Floats) -> _Parts:
     return _Parts(
         Q[:, :rank] @ left, values, basis, mix, system.project(system.y), Q[:, rank:], noise, system
     )
-
-
-def _is_graded(scales: Floats) -> bool:
-    return bool(scales.max() > _GRADED * scales.min())
-
-
-def _dependencies(square: Floats, dependent: Floats, graded: bool) -> Floats:
-    """Solve `square @ links = dependent`.
-
-    Rounding links each dependent column to every other one, and undoing graded scales would magnify those
-    links into real ones. So they are cut, wherever the rest still explain the column.
-    """
-    links = solve_upper(square, dependent)
-    if not graded:
-        return links
-    noise = RANK_CUT * norms(solve_upper(square, np.eye(len(square))), axis=1)
-    cut = np.where(np.abs(links) > noise[:, None], links, 0)
-    for j in np.flatnonzero(norms(square @ (links - cut)) > RANK_CUT / 8):
-        kept = np.flatnonzero(cut[:, j])
-        Q, R = np.linalg.qr(square[:, kept])
-        cut[kept, j] = np.linalg.solve(R, Q.T @ dependent[:, j])
-    return np.where(norms(square @ (links - cut)) < RANK_CUT, cut, links)
 
 
 def _svd(core: Floats, jacobi: bool) -> tuple[Floats, Floats, Floats]:

@@ -14,7 +14,8 @@ from loocore.core.blas import algebra
 from loocore.core.lazy import cached_property
 from loocore.core.schemes import Gap
 from loocore.core.types import Floats
-from loocore.linear.deletions import MAX_KEPT_FITS, Rows
+from loocore.linear.blocks import Rows
+from loocore.linear.deletions import MAX_KEPT_FITS
 from loocore.linear.design import Design, Spread
 from loocore.linear.spectrum import Spectrum
 from loocore.linear.underflow import Magnitudes

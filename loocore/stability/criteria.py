@@ -13,7 +13,7 @@ from loocore.core.quiet import quiet_methods, quietly
 from loocore.core.schemes import as_folds
 from loocore.core.types import Seed
 from loocore.crossval import cross_validate
-from loocore.linear.ridge import LinearFit
+from loocore.linear.fits import LinearFit
 from loocore.losses import RESPONSE_LOSSES
 from loocore.results import Result
 from loocore.stability.balls import L2Ball

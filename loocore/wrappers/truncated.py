@@ -80,8 +80,9 @@ class Truncated(Model):
 
     def read(self, X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_rows: int = 2) -> Data:
         data = self.model.read(X, y, weights, min_rows)
-        # Clipping needs numbers, even for a model that would read X itself.
-        return data if data.table is None else replace(data, X=as_matrix(X, "X"), table=None)
+        if data.table is None and data.sparse is None:
+            return data
+        return replace(data, X=as_matrix(X, "X"), table=None, sparse=None)  # clipping needs dense numbers
 
     def _clipped(self, data: Data, threads: int) -> Data:
         return replace(

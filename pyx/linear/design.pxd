@@ -5,6 +5,7 @@ from libc.string cimport memset
 from loocore.native.common.matrix cimport Matrix
 from loocore.native.common.simd cimport round_up
 from loocore.native.common.team cimport Team, doubles, failed, poll, prefetch
+from loocore.native.linear.levels cimport Levels
 
 cdef enum:
     TILE_ROWS = 128
@@ -19,6 +20,8 @@ cdef struct Design:
     Py_ssize_t terms, width  # the columns before Y, and all of them
     const double* shift  # for the columns of X, then of Y
     const Py_ssize_t* order  # which rows of the arrays to read; NULL is all
+    Matrix offsets  # unless None, a row for each sparse column, which is taken from the rows that have that column
+    Levels levels
 
 cdef struct Ahead:  # the next tile of X, as runs of TILE_ROWS numbers to prefetch between sums
     const double* run
@@ -39,8 +42,12 @@ cdef void weigh(const Design* design, const Tile* tile, double* values, Py_ssize
 
 
 cdef inline Design new_design(Matrix X, Matrix Y, Matrix weights, bint intercept) noexcept nogil:
-    cdef Py_ssize_t terms = intercept + X.columns
-    return Design(X, Y, weights, intercept, max(X.rows, Y.rows), terms, terms + Y.columns, NULL, NULL)
+    cdef Design design
+    design.X, design.Y, design.weights, design.intercept = X, Y, weights, intercept
+    design.rows, design.terms = max(X.rows, Y.rows), intercept + X.columns
+    design.width = design.terms + Y.columns
+    design.shift, design.order, design.offsets.data = NULL, NULL, NULL
+    return design
 
 
 cdef inline Py_ssize_t row_at(const Design* design, Py_ssize_t place) noexcept nogil:

@@ -1,11 +1,12 @@
 # The rows [1, X - shift, Y - shift] of a least-squares problem, read a tile at a time.
+# If there are sparse columns too, each row is less the part that those explain.
 #
 # A tile is column-major, so that rows lie in lanes whatever the layout of the input.
 
 import numpy as np
 
 cimport numpy as cnp
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from loocore.native.common.arrays cimport address, new_vector, view
 from loocore.native.common.matrix cimport Matrix, entry
@@ -15,6 +16,7 @@ from loocore.native.common.simd cimport (
     vmax, vmin, vsqrt, where,
 )
 from loocore.native.common.team cimport Call, Team, alone, begin, end, prefetch, release, run
+from loocore.native.linear.levels cimport Levels, as_levels, first_entry
 
 cnp.import_array()
 
@@ -38,6 +40,8 @@ cdef Design as_design(source):
     design.shift = <double*>address(source.shift)
     if source.order is not None:
         design.order, design.rows = <Py_ssize_t*>address(source.order), len(source.order)
+    if source.offsets is not None:
+        design.offsets, design.levels = view(source.offsets), as_levels(source.levels)
     return design
 
 
@@ -168,6 +172,48 @@ cdef void pack_matrix(
                 out[j * PITCH + i] = column[row_at(&design, start + i) * m.row_step] - origin
 
 
+cdef inline vec load_offsets(const Matrix* offsets, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """Lanes past the end of the row hold anything."""
+    cdef double[LANES] lanes
+    if row + LANES < offsets.rows:
+        return load(offsets.data + row * offsets.row_step + column)
+    store(lanes, splat(0.0))
+    memcpy(lanes, entry(offsets, row, column), min(<Py_ssize_t>LANES, offsets.columns - column) * sizeof(double))
+    return load(lanes)
+
+
+cdef inline vec row_offsets(const Levels* levels, const Matrix* offsets, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef vec total = splat(0.0) if levels.codes == NULL else load_offsets(offsets, levels.codes[row], column)
+    cdef Py_ssize_t place
+    for place in range(first_entry(&levels.others, row), first_entry(&levels.others, row + 1)):
+        total += levels.others.values[place] * load_offsets(offsets, levels.count + levels.others.columns[place], column)
+    return total
+
+
+cdef void subtract_offsets(const Design* source, const Tile* tile) noexcept nogil:
+    cdef Design design = source[0]
+    cdef Py_ssize_t i, j, k, start = tile.start, count = tile.count
+    cdef const double* ahead
+    cdef double* target
+    cdef vec[LANES] block
+    for i from 0 <= i < count by LANES:
+        if design.levels.codes != NULL and start + i + 5 * LANES <= design.rows:
+            for k in range(4 * LANES, 5 * LANES):
+                ahead = entry(&design.offsets, design.levels.codes[row_at(&design, start + i + k)], 0)
+                prefetch(ahead)
+                prefetch(ahead + design.width - 1)
+        for j from 0 <= j < design.width by LANES:
+            for k in range(LANES):
+                block[k] = splat(0.0)
+                if i + k < count:
+                    block[k] = row_offsets(&design.levels, &design.offsets, row_at(&design, start + i + k), j)
+            transpose(block)
+            for k in range(LANES):
+                if j + k < design.width:
+                    target = tile.values + (j + k) * PITCH + i
+                    store(target, load(target) - block[k])
+
+
 cdef void pack(const Design* design, Tile* tile, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """Fill the tile with rows from `start`, up to `stop` at most."""
     cdef const Matrix* X = &design.X
@@ -182,6 +228,8 @@ cdef void pack(const Design* design, Tile* tile, Py_ssize_t start, Py_ssize_t st
     pack_matrix(design, design.weights, tile, &unshifted, weights)
     pack_matrix(design, design.X, tile, design.shift, tile.values + design.intercept * PITCH)
     pack_matrix(design, design.Y, tile, design.shift + X.columns, tile.values + design.terms * PITCH)
+    if design.offsets.data != NULL:
+        subtract_offsets(design, tile)
     tile.ahead.remaining = 0
     if design.order == NULL and start + TILE_ROWS < stop and (X.row_step == 1 or X.row_step == X.columns):
         tile.ahead = Ahead(

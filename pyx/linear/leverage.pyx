@@ -1,10 +1,12 @@
 # Leave-one-out values from the full fit, by e / (1 - h), and the rows where that cancels.
 
+import numpy as np
+
 cimport numpy as cnp
 from libc.string cimport memcpy
 
 from loocore.native.common.arrays cimport address, new_like, new_vector, view
-from loocore.native.common.matrix cimport Matrix, dense, entry
+from loocore.native.common.matrix cimport Matrix, dense, entry, fetch, lanes_from
 from loocore.native.common.simd cimport LANES, ceil_div, keep, lane_flags, less, load, round_up, splat, vec, vmin
 from loocore.native.common.team cimport Call, Team, alone, begin, count_up, doubles, end, failed, release, run
 from loocore.native.linear.design cimport (
@@ -49,6 +51,7 @@ cdef inline void sweep_tile(
     cdef Tile tile = source[0]
     cdef Py_ssize_t i, j, place, rank = job.fit.solution.rows - responses
     cdef vec w, h, v, fitted, residual
+    cdef Matrix prior = dense(held.leverage, design.rows, 1)
     cdef int flags
     design.Y.columns = responses
     for i from 0 <= i < tile.count by LANES:
@@ -56,7 +59,10 @@ cdef inline void sweep_tile(
         for j in range(rank):
             v = load(mapped + j * PITCH + i)
             h += v * v
-        h = keep(less(splat(0.0), w), vmin(splat(1.0), w * h))
+        h *= w
+        if design.offsets.data != NULL:  # the leverage of the sparse columns is there already
+            h += fetch(&prior, 0, lanes_from(tile.start + i, NULL, design.rows))
+        h = keep(less(splat(0.0), w), vmin(splat(1.0), h))
         flags = lane_flags(is_suspect(&design, &spread, &tile, i, h))
         if flags:
             add_suspects(job.suspects, tile.start + i, flags)
@@ -66,7 +72,10 @@ cdef inline void sweep_tile(
             place, fitted = j * design.rows + tile.start + i, load(mapped + (rank + j) * PITCH + i)
             residual = (load(tile.values + (design.terms + j) * PITCH + i) - fitted) / (1.0 - h)
             store_first(held.residuals + place, residual, tile.count - i)
-            fitted = (fitted - h * residual) + design.shift[design.X.columns + j]
+            if design.offsets.data == NULL:
+                fitted = (fitted - h * residual) + design.shift[design.X.columns + j]
+            else:
+                fitted = fetch(&design.Y, j, lanes_from(tile.start + i, NULL, design.rows)) - residual
             store_first(held.predictions + place, fitted, tile.count - i)
 
 
@@ -159,12 +168,15 @@ cdef Spread as_spread(source):
 def transformed_loo(source, solution, spread, outputs, int threads):
     cdef Design design = as_design(source)
     cdef Fit fit = Fit(dense(NULL, 0, 0), view(solution), False, as_spread(spread))
-    cdef cnp.ndarray rows = new_vector(most_suspects(&design), cnp.NPY_INTP)
-    cdef Suspects suspects = Suspects(<Py_ssize_t*>address(rows), 0, most_suspects(&design))
+    cdef Py_ssize_t room = most_suspects(&design) + 2 * (0 if source.offsets is None else len(source.offsets))
+    cdef cnp.ndarray rows = new_vector(room, cnp.NPY_INTP)
+    cdef Suspects suspects = Suspects(<Py_ssize_t*>address(rows), 0, room)
     cdef Held held = held_in(outputs.predictions, outputs.residuals, outputs.leverage)
     cdef Call call
     cdef Team team = begin(&call, threads)
     with nogil:
         sweep(&team, &design, &fit, held, &suspects)
     end(&team)
-    return list_suspects(&suspects)
+    if suspects.count > room:
+        raise FloatingPointError
+    return np.sort(rows[:suspects.count])

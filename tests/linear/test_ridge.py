@@ -17,7 +17,7 @@ from scipy.special import ndtri
 from threadpoolctl import threadpool_info
 
 from loocore import OLS, Ridge, kfold, loo, select
-from loocore.core import blas
+from loocore.core import lapack
 from loocore.core.schemes import as_folds
 from loocore.losses import RESPONSE_LOSSES, as_loss
 
@@ -292,10 +292,10 @@ def test_a_lapack_with_64_bit_integers(rng, monkeypatch):
     routines[0].argtypes = [ctypes.c_void_p] * 19
     config = {"Build Dependencies": {"blas": {"cython blas ilp64": True}}}
     monkeypatch.setattr(scipy, "show_config", lambda mode: config)
-    monkeypatch.setattr(blas, "_lapack_integer", blas._lapack_integer.__wrapped__)
-    monkeypatch.setattr(blas, "_dgejsv", lambda: routines[0])
+    monkeypatch.setattr(lapack, "_integer", lapack._integer.__wrapped__)
+    monkeypatch.setattr(lapack, "_routine", lambda name, arguments: routines[0])
     square = rng.normal(size=(40, 40))
-    left, values, right = blas.jacobi_svd(square)
+    left, values, right = lapack.jacobi_svd(square)
     assert left * values @ right.T == pytest.approx(square, abs=1e-13)
 
 

@@ -1,0 +1,176 @@
+"""A fitted linear model: its predictions, and its coefficients by name."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from loocore.core.arrays import raise_unless_finite
+from loocore.core.inputs import Data, column_names, is_frame
+from loocore.core.lazy import cached_property
+from loocore.core.printing import aligned, label, listed
+from loocore.core.quiet import quietly
+from loocore.core.tables import Factor, SparseColumns, as_frame, split_columns
+from loocore.core.threads import thread_count
+from loocore.core.types import Floats
+from loocore.fitted import Fitted
+from loocore.linear.design import Design
+from loocore.losses import HeldOut
+from loocore.native.linear.downdate import linear_predict
+
+_MOST_LINES = 30
+_MOST_LEVELS = 8  # that are printed one by one
+_MOST_RESPONSES = 4
+
+
+class Effects:
+    """A factor's coefficients, with a row for each level and a column for each response."""
+
+    def __init__(self, factor: Factor, values: Floats) -> None:
+        self.place, self.levels, self.values = factor.place, factor.levels, values
+
+    def at(self, factor: Factor, name: Any) -> Floats:
+        """In each row of a factor that was read anew. A level that the fit has not seen has 0."""
+        if factor.levels is self.levels or np.array_equal(factor.levels, self.levels):
+            return self.values[factor.codes]
+        if len(factor.levels) > 0 and _is_text(factor.levels) != _is_text(self.levels):
+            given, known = (levels[:1].tolist()[0] for levels in (factor.levels, self.levels))
+            raise TypeError(f"X column {name!r} has levels such as {given!r}, but the fit's are such as {known!r}")
+        places = np.array([self._places.get(level, -1) for level in _keys(factor.levels)], np.intp)
+        return np.where(places[:, None] < 0, 0.0, self.values[places])[factor.codes]
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {level: place for place, level in enumerate(_keys(self.levels))}
+
+
+def _is_text(levels: NDArray[Any]) -> bool:
+    return isinstance(levels[0], str)
+
+
+def _keys(levels: NDArray[Any]) -> list[Any]:
+    """Equal times must have equal keys, whatever their units."""
+    return levels.astype(f"{levels.dtype.kind}8[us]").tolist() if levels.dtype.kind in "mM" else levels.tolist()
+
+
+class LinearFit(Fitted):
+    """A fitted linear model: `intercept + X @ slope`, evaluated without cancellation at large offsets."""
+
+    def __init__(self, design: Design, coefficients: Floats, sparse: SparseColumns | None = None) -> None:
+        """For each response, `coefficients` has those of the design's terms, and then of the sparse columns."""
+        self.n_columns = design.X.shape[1] if sparse is None else sparse.count
+        self._first, self._shape = design.first_slope, np.shape(design.y)[1:]
+        self._shift, self._coefficients = design.shift, coefficients
+        self._effects: list[Effects] = []
+        if sparse is None:
+            return
+        self._coefficients, rest = coefficients[:, : design.terms].copy(), coefficients[:, design.terms :]
+        for factor in sparse.factors:
+            self._effects.append(Effects(factor, rest[:, : len(factor.levels)].T.copy()))
+            rest = rest[:, len(factor.levels) :]
+        if sparse.matrix is not None:
+            rest[:, sparse.dense_places] = self._coefficients[:, self._first :]
+            self._coefficients = np.hstack([self._coefficients[:, : self._first], rest])
+            self._shift = np.r_[np.zeros(sparse.count), design.response_shift]
+            self._shift[sparse.dense_places] = design.shift[: design.X.shape[1]]
+
+    @property
+    def slope(self) -> Floats:
+        """One number for each column of X, or for each level of a factor; a column for each response."""
+        return np.vstack([values for _, _, values in self._by_column(whole=False)]).reshape(-1, *self._shape)
+
+    @property
+    def names(self) -> list[Any]:
+        """Of the entries of `slope`: a column's name or place, and for a factor a pair of that and a level."""
+        names: list[Any] = []
+        for name, levels, _ in self._by_column():
+            names += [name] if levels is None else [(name, level) for level in levels.tolist()]
+        return names
+
+    @property
+    def intercept(self) -> float | Floats:
+        """The fitted value where X and the factors' one-hot columns are 0."""
+        at_zero = self.values_at(np.zeros((1, self.n_columns - len(self._effects))), 1)[0]
+        return at_zero if self._shape else float(at_zero)
+
+    def _by_column(self, whole: bool = True) -> list[tuple[Any, NDArray[Any] | None, Floats]]:
+        """Each column's name, levels and slopes. Unless `whole`, numeric columns may come as one."""
+        slopes = self._coefficients[:, self._first :].T
+        if not (whole or self._effects):
+            return [(None, None, slopes)]
+        effects, numeric = {own.place: own for own in self._effects}, iter(slopes[:, None])
+        return [
+            (name, effects[place].levels, effects[place].values) if place in effects else (name, None, next(numeric))
+            for place, name in enumerate(self.columns or range(self.n_columns))
+        ]
+
+    def predict(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        if not (self._effects or hasattr(type(X), "tocsr")):
+            return super().predict(X, n_threads=n_threads)
+        table = as_frame(X)
+        if self._effects and not is_frame(table):
+            raise TypeError(f"the model has factors, so X must be a data frame with the columns {self.columns}")
+        columns = column_names(table)
+        self._require_columns(table.shape[-1], columns)
+        dense, sparse = split_columns(table, [effects.place for effects in self._effects])
+        data = Data(dense, columns=columns, sparse=sparse)
+        try:
+            return self._values_in(data, thread_count(n_threads))
+        except FloatingPointError:
+            raise data.diagnosis() from None
+
+    def test_on(self, data: Data, threads: int) -> HeldOut:
+        return HeldOut.of(self._values_in(data, threads), data)
+
+    def values_at(self, X: Floats, threads: int) -> Floats:
+        return self._dense_values(X, self._shift, self._coefficients, threads)
+
+    def _dense_values(self, X: Floats, shift: Floats, coefficients: Floats, threads: int) -> Floats:
+        predictions = np.empty((len(X), *self._shape), order="F")
+        linear_predict(Design(X, None, None, self._first == 1, shift), coefficients, predictions, None, threads)
+        return predictions
+
+    @quietly
+    def _values_in(self, data: Data, threads: int) -> Floats:
+        sparse = data.sparse
+        if sparse is None:
+            return self.values_at(data.X, threads)
+        if sparse.matrix is None:
+            values = self.values_at(data.X, threads)
+            for effects, factor in zip(self._effects, sparse.factors, strict=True):
+                values += effects.at(factor, data.columns[factor.place]).reshape(values.shape)
+        else:
+            places, (shift, origins) = sparse.dense_places, np.split(self._shift, [self.n_columns])
+            slopes = self._coefficients[:, self._first :]
+            origins = origins - np.einsum("rj,j->r", np.delete(slopes, places, 1), np.delete(shift, places))
+            dense = np.hstack([self._coefficients[:, : self._first], slopes[:, places]])
+            values = self._dense_values(data.X, np.r_[shift[places], origins], dense, threads)
+            values += (sparse.matrix @ slopes.T).reshape(values.shape)
+        raise_unless_finite(values)
+        return values
+
+    def __repr__(self) -> str:
+        count = len(self._coefficients)
+        shown = slice(_MOST_RESPONSES)
+        lines = [("intercept", np.reshape(self.intercept, -1))] if self._first else []
+        notes = []
+        for place, (name, levels, values) in enumerate(self._by_column()):
+            if len(lines) >= _MOST_LINES:
+                notes.append(f"and {self.n_columns - place:,} more columns")
+                break
+            name = f"x{name}" if self.columns is None else label(name)
+            if levels is None:
+                lines.append((name, values[0]))
+            elif len(levels) <= _MOST_LEVELS:
+                lines += [(f"{name} = {label(level)}", row) for level, row in zip(levels, values, strict=True)]
+            else:
+                lines.append((f"{name}: least of {len(levels):,} levels", values.min(axis=0)))
+                lines.append((f"{name}: greatest", values.max(axis=0)))
+        names = self.responses or [f"y{place}" for place in range(count)]
+        table = [[name, *(f"{value:.5g}" for value in values[shown])] for name, values in lines]
+        if count > 1:
+            table.insert(0, ["", *map(label, names[shown])])
+        if count > _MOST_RESPONSES:
+            notes.append(f"and {count - _MOST_RESPONSES:,} more responses")
+        title = "Linear fit" if self.responses is None else f"Linear fit of {listed(self.responses)}"
+        return "\n  ".join([title, *aligned(table), *notes])

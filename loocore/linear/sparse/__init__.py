@@ -1,0 +1,1 @@
+"""Least squares with factors or a sparse X. docs/linear.md has the method."""
