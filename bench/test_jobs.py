@@ -4,10 +4,12 @@ import functools
 import time
 
 import pytest
-from jobs import kernels, linear, selection, studies
+from jobs import kernels, linear, selection, studies, tables
 
 JOBS = {
-    f"{job.section}: {job.name}": job for part in (kernels, linear, selection, studies) for job in part.jobs()
+    f"{job.section}: {job.name}": job
+    for part in (kernels, linear, tables, selection, studies)
+    for job in part.jobs()
 }
 
 SLOW = ("statsmodels", "GridSearchCV")  # these take seconds or minutes, and are timed once

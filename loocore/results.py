@@ -360,14 +360,15 @@ class Result:
     def _repeats_cheaply(self) -> bool:
         return not self.held.used_blas and self.held.optimism is None
 
-    def _checksums(self) -> tuple[int, float]:
+    def _checksums(self) -> tuple[list[int], float]:
         """Of the data and of the held-out values."""
         data, threads = self.data, self.threads
         values = self.residuals if self.held.log_density is None else np.maximum(self.log_density, -1e30)
-        return (
-            fingerprint(data.X, data.y, data.weights, threads),
-            mean_score(values, data.weights, MAGNITUDE, threads),
-        )
+        # In the order of memory: going down the columns of a wide X would take ten times as long.
+        arrays = (a for a in (data.X, data.y, data.weights) if a is not None and a.size > 0)
+        flat = (a.ravel("K") if a.flags.forc else a for a in arrays)
+        prints = [fingerprint(a.reshape(len(a), -1), None, None, threads) for a in flat]
+        return prints, mean_score(values, data.weights, MAGNITUDE, threads)
 
     def _is_unchanged(self) -> bool:
         """The arrays are the caller's, but unchanged data have the same fingerprint, and give equal bits."""

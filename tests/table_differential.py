@@ -56,7 +56,11 @@ def draw(seed):
         X = np.c_[X, X[:, 0]]
     if has("dummy of one row", 0.1):
         X = np.c_[X, np.arange(n) == 2]
-    y = rng.normal(size=(n, rng.integers(1, 3))) + rng.normal(size=20)[codes[0], None] + X[:, :1].sum(1)[:, None]
+    y = (
+        rng.normal(size=(n, rng.integers(1, 3)))
+        + rng.normal(size=20)[codes[0], None]
+        + X[:, :1].sum(1)[:, None]
+    )
     if X.size and has("far row", 0.1):
         X[rng.integers(n), 0] = powers(5, 30)
     if has("offsets"):
@@ -87,7 +91,10 @@ def draw(seed):
     if has("zero weights", 0.15):
         weights[rng.choice(n, 3)] = 0
         weights[[np.argmax(labels == 0), np.argmax(labels == 1), -1]] = 1
-    parameters = {"alpha": powers(-40, 12) if has("ridge", 0.5) else 0.0, "intercept": not has("no intercept")}
+    parameters = {
+        "alpha": powers(-40, 12) if has("ridge", 0.5) else 0.0,
+        "intercept": not has("no intercept"),
+    }
     return Problem(table, X, y, weights, labels, gap, parameters, traits)
 
 
@@ -107,7 +114,9 @@ def computed(problem):
 def points(problem):
     """With each level in turn unseen."""
     is_level = np.isin(problem.X, (0, 1)).all(axis=0)
-    return problem.X * ~(is_level & (np.arange(len(problem.X))[:, None] % len(is_level) == np.arange(len(is_level))))
+    return problem.X * ~(
+        is_level & (np.arange(len(problem.X))[:, None] % len(is_level) == np.arange(len(is_level)))
+    )
 
 
 def refitted(problem, fit):
@@ -129,7 +138,9 @@ def fault(seed):
         typical = np.median(np.abs(right), axis=1, keepdims=True) + np.median(np.abs(problem.y), axis=0)
         return np.max(np.abs(values - right) / (np.abs(right) + typical))
 
-    if error(found, by_qr) < TOLERANCE / 10:  # the exact refits are slow, and are needed only to judge a dispute
+    if (
+        error(found, by_qr) < TOLERANCE / 10
+    ):  # the exact refits are slow, and are needed only to judge a dispute
         return None
     exact = refitted(problem, exact_fit)
     ours, theirs = error(found, exact), error(by_qr, exact)

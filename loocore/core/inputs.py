@@ -210,7 +210,9 @@ def frame_columns(frame: Any, places: int | list[int]) -> Any:
 
 def is_categorical(dtype: Any) -> bool:
     """Of pandas, Arrow or polars."""
-    return not isinstance(dtype, np.dtype) and str(dtype).lower().startswith(("categor", "dictionary", "enum"))
+    return not isinstance(dtype, np.dtype) and str(dtype).lower().startswith(
+        ("categor", "dictionary", "enum")
+    )
 
 
 def _convert(values: Any, name: str) -> NDArray[Any]:
@@ -218,7 +220,9 @@ def _convert(values: Any, name: str) -> NDArray[Any]:
         if hasattr(type(values), "toarray"):
             raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
         if name.startswith("X") and hasattr(type(values), "dtype") and is_categorical(values.dtype):
-            raise TypeError(f"{name} is a factor, where real numbers are needed. Only OLS and Ridge take factors")
+            raise TypeError(
+                f"{name} is a factor, where real numbers are needed. Only OLS and Ridge take factors"
+            )
         require_collected(values, name)
         if is_frame(values):
             return _convert_frame(values, name)

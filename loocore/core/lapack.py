@@ -36,7 +36,9 @@ def _routine(name: str, arguments: int) -> Callable[..., None]:
 
 def _call(name: str, *arguments: Any) -> None:
     """Fortran takes everything by address."""
-    held = [np.array(a, _integer() if isinstance(a, int) else None) if np.isscalar(a) else a for a in arguments]
+    held = [
+        np.array(a, _integer() if isinstance(a, int) else None) if np.isscalar(a) else a for a in arguments
+    ]
     _routine(name, len(held))(*(array.ctypes.data for array in held))
 
 
@@ -59,7 +61,23 @@ def product(left: Floats, right: Floats) -> Floats:
         return np.zeros((rows, columns), order="F")
     result = np.empty((rows, columns), order="F")
     (turn_left, *first), (turn_right, *second) = _in_columns(left), _in_columns(right)
-    arguments = _flag(turn_left), _flag(turn_right), rows, columns, inner, 1.0, *first, *second, 0.0, result, rows
+    if columns == 1:  # dgemm would first copy `left`
+        shape = first[0].shape
+        _call("dgemv", _flag(turn_left), *shape, 1.0, *first, np.ascontiguousarray(right), 1, 0.0, result, 1)
+        return result
+    arguments = (
+        _flag(turn_left),
+        _flag(turn_right),
+        rows,
+        columns,
+        inner,
+        1.0,
+        *first,
+        *second,
+        0.0,
+        result,
+        rows,
+    )
     interruptible((rows, inner, columns), _call, "dgemm", *arguments)
     return result
 
@@ -136,7 +154,18 @@ def divide_rows(rows: Floats, factor: Floats) -> Floats:
     result = np.array(rows, order="F")
     if result.size > 0:
         step = factor.strides[1] // 8
-        arguments = b"R", b"L", b"N", b"N", *result.shape, 1.0, factor, max(step, len(factor)), result, len(result)
+        arguments = (
+            b"R",
+            b"L",
+            b"N",
+            b"N",
+            *result.shape,
+            1.0,
+            factor,
+            max(step, len(factor)),
+            result,
+            len(result),
+        )
         interruptible((*result.shape, len(factor)), _call, "dtrsm", *arguments)
     return result
 
@@ -160,7 +189,11 @@ def jacobi_svd(square: Floats) -> tuple[Floats, Floats, Floats]:
 def eigen(matrix: Floats) -> tuple[Floats, Floats] | None:
     """The ascending eigenvalues and their vectors, or None if they do not converge."""
     n, vectors, info = len(matrix), np.array(matrix, order="F"), np.zeros((), _integer())
-    values, work, integers = np.empty(n), np.empty(2 * n * n + 134 * n + 4161), np.empty(5 * n + 3, _integer())
+    values, work, integers = (
+        np.empty(n),
+        np.empty(2 * n * n + 134 * n + 4161),
+        np.empty(5 * n + 3, _integer()),
+    )
     arguments = b"V", b"L", n, vectors, n, values, work, len(work), integers, len(integers), info
     interruptible((n, n, 8 * n), _call, "dsyevd", *arguments)
     return (values, vectors) if info == 0 else None

@@ -72,7 +72,9 @@ def split_columns(X: Any, factor_places: Collection[int] | None = None) -> tuple
         return X, None
     names = list(frame.columns)
     places = np.delete(np.arange(len(names)), list(factor_places))
-    dense = as_floats(frame_columns(frame, places.tolist()), "X") if len(places) else np.empty((len(frame), 0))
+    dense = (
+        as_floats(frame_columns(frame, places.tolist()), "X") if len(places) else np.empty((len(frame), 0))
+    )
     factors = tuple(_read_factor(frame_columns(frame, place), names[place], place) for place in factor_places)
     return dense, SparseColumns(len(names), places, factors)
 
@@ -130,7 +132,9 @@ def _polars_levels(column: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         column = column.cast(polars.Categorical)  # whose codes may be shared with other columns
         present = column.unique().drop_nulls()
         present = present.gather(present.cast(polars.String).arg_sort())
-        codes = column.to_physical().replace_strict(present.to_physical(), np.arange(len(present)), default=None)
+        codes = column.to_physical().replace_strict(
+            present.to_physical(), np.arange(len(present)), default=None
+        )
         levels = present.cast(polars.String)
     else:
         levels, codes = column.unique().drop_nulls().sort(), column.rank("dense") - 1
@@ -167,5 +171,7 @@ def _split_matrix(X: Any) -> tuple[Floats, SparseColumns | None]:
 
 def with_short_indices(matrix: Any) -> Any:
     """The same CSR array, changed to the 32-bit indices that the kernels read."""
-    matrix.indices, matrix.indptr = (np.ascontiguousarray(a, np.int32) for a in (matrix.indices, matrix.indptr))
+    matrix.indices, matrix.indptr = (
+        np.ascontiguousarray(a, np.int32) for a in (matrix.indices, matrix.indptr)
+    )
     return matrix

@@ -104,7 +104,9 @@ def _sampled_responses(loss: Scored) -> tuple[dict[int, float], float]:
     return dict(zip(chosen.tolist(), (taken / shares[chosen]).tolist(), strict=True)), float(pair_factor)
 
 
-def _pairs(terms: list[list[Term]], counts: list[float], pair_factor: float) -> Iterator[tuple[float, Term, Term]]:
+def _pairs(
+    terms: list[list[Term]], counts: list[float], pair_factor: float
+) -> Iterator[tuple[float, Term, Term]]:
     """Pairs of terms, and how many ordered pairs each stands for. Pairs of many responses are sampled."""
     count, most = len(terms), len(terms) // 2
     for own, times in zip(terms, counts, strict=True):

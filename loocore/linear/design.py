@@ -13,7 +13,7 @@ from loocore.core.types import Floats
 from loocore.losses import HeldOut
 from loocore.native.linear.design import design_shift
 from loocore.native.linear.householder import triangular_factor
-from loocore.native.linear.sparse import find_cells
+from loocore.native.linear.sparse import entries_by_level
 
 MAX_SIDE = 5000  # time grows with the cube of the lesser side of X
 BAND = 1e4  # the greatest ratio of root weights in rows that are factored together
@@ -26,16 +26,16 @@ class Levels:
 
     codes: NDArray[np.int32] | None  # each row's level, if there is such a factor
     count: int  # of its levels
-    others: Any  # a CSR array, or None
+    others: Any  # a CSR array, or None. Beside an absorbed factor, its entries are all 1.
 
     @property
     def columns(self) -> int:
         return self.count if self.others is None else self.count + self.others.shape[1]
 
     @cached_property
-    def cells(self) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int32]]:
-        """The pairs of a level and another column that occur: each entry's, their columns, and their starts."""
-        return find_cells(self)
+    def by_level(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Where each level starts among the entries of `others`; and those entries' rows and columns."""
+        return entries_by_level(self)
 
     def take(self, rows: NDArray[np.intp]) -> "Levels":
         others = None if self.others is None else with_short_indices(self.others[rows])

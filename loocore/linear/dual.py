@@ -6,7 +6,7 @@ residuals solve (I - H) r = (I - H) y on the held-out rows. Where N has no part 
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -14,20 +14,27 @@ from loocore.core import lapack
 from loocore.core.blas import svd
 from loocore.core.folds import Folds
 from loocore.core.lazy import cached_property
-from loocore.core.schemes import Gap, Scheme
+from loocore.core.schemes import Scheme
 from loocore.core.tables import with_short_indices
 from loocore.core.types import Floats
 from loocore.linear.blocks import Blocks, Rows
 from loocore.linear.design import FLAT, Design
-from loocore.linear.filters import Filtered, filtered_values
-from loocore.linear.trust import MAX_GAIN, Untrusted, dominant_blocks, require, require_in_range, require_responses_in_range
+from loocore.linear.filters import EIGEN_WORK, Filtered, Fold, filtered_values
+from loocore.linear.trust import (
+    MAX_GAIN,
+    Untrusted,
+    dominant_blocks,
+    require,
+    require_in_range,
+    require_responses_in_range,
+)
 from loocore.losses import HeldOut
 from loocore.native.linear.sparse import sparse_gram
 
-MAX_FOLDS = 12  # that get an eigendecomposition each
-INVERSES_PER_EIGEN = 8  # an eigendecomposition takes as long as about so many inverses
-_BATCH_NUMBERS = 2**21
+_MAX_FOLDS = 12  # that get an eigendecomposition each
+_BATCH_NUMBERS = 2**22
 _LEAST_BATCH = 1024  # columns
+_HARMLESS_OFFSET = 10  # of the rows' squared distance from 0, over that from each other
 _NULL_VALUE = 1e-13  # of the largest eigenvalue
 _EPSILON = np.finfo(float).eps
 
@@ -69,9 +76,11 @@ class Dual:
     def __init__(self, design: Design, sparse: Any, most_gain: float, threads: int) -> None:
         """`sparse` is a CSR array of further columns, or None."""
         self.design, self._sparse, self._most_gain = design, sparse, most_gain
-        rows = len(design.X)
+        rows, shift = len(design.X), design.shift[: design.X.shape[1]]
+        spread = np.median(np.square(design.X[:: rows // 4 + 1] - shift).sum(axis=1))
+        self._is_shifted = not np.square(shift).sum() <= _HARMLESS_OFFSET * spread  # which takes a copy
         if sparse is None:
-            self._gram = np.zeros((rows, rows), order="F")
+            self._gram = np.full((rows, rows), 0.0, order="F")
         else:
             self._gram = sparse_gram(with_short_indices(sparse.T.tocsr()), None, threads).T
         for columns in self._dense_columns():
@@ -84,20 +93,21 @@ class Dual:
         self.whole = self._trained_on(np.flatnonzero(self._weights))
 
     def _dense_columns(self) -> Iterator[Floats]:
-        """Shifted, some at a time, in a buffer that the next batch overwrites."""
+        """Some at a time, and if shifted in a buffer that the next batch overwrites."""
         X, step = self.design.X, max(_BATCH_NUMBERS // len(self.design.X), _LEAST_BATCH)
         buffer = np.empty_like(X[:, :step])
         for start in range(0, X.shape[1], step):
-            stop = min(start + step, X.shape[1])
-            yield np.subtract(X[:, start:stop], self.design.shift[start:stop], out=buffer[:, : stop - start])
+            columns = X[:, start : start + step]
+            shift = self.design.shift[start : start + columns.shape[1]]
+            yield np.subtract(columns, shift, out=buffer[:, : len(shift)]) if self._is_shifted else columns
 
     def _trained_on(self, rows: Rows) -> "Training":
         return Training(self, rows, self._weights[rows], self._y[rows], self._most_gain)
 
     def gram(self, rows: Rows, columns: Rows) -> Floats:
-        """A copy of part of K before any centring or weights. Of all of it, only the lower triangle."""
+        """Part of K before any centring or weights. Of all of it, only the lower triangle, and no copy."""
         if len(rows) == len(columns) == len(self._gram):
-            return self._gram.copy("F")
+            return self._gram
         return self._whole_gram[np.ix_(columns, rows)].T
 
     @cached_property
@@ -111,7 +121,9 @@ class Dual:
 
     def column_sizes(self, weights: Floats) -> Floats:
         squares = [np.einsum("i,ij,ij->j", weights, columns, columns) for columns in self._dense_columns()]
-        return np.sqrt(np.hstack(squares if self._sparse is None else [*squares, self._sparse.power(2).T @ weights]))
+        return np.sqrt(
+            np.hstack(squares if self._sparse is None else [*squares, self._sparse.power(2).T @ weights])
+        )
 
     def coefficients(self, alphas: Floats) -> Floats:
         """For each response: those of the terms, and then of the sparse columns. `alphas` may have one each."""
@@ -125,6 +137,8 @@ class Dual:
         if not self.design.intercept:
             return slopes.T.copy()
         centre = self.slopes(self._weights[:, None] / self._weights.sum())[:, 0]
+        if not self._is_shifted:
+            centre[: self.design.X.shape[1]] -= self.design.shift[: self.design.X.shape[1]]
         return np.vstack([whole.means - np.einsum("i,ij->j", centre, slopes), slopes]).T.copy()
 
     def span(self) -> tuple[float, float]:
@@ -138,7 +152,7 @@ class Dual:
         """At each penalty: some rows' predictions by the fit with these weights, less a shift; and that shift."""
         trained = np.flatnonzero(weights)
         training = Training(self, trained, weights[trained], self._y[trained], self._most_gain)
-        if len(alphas) > INVERSES_PER_EIGEN:
+        if len(alphas) > EIGEN_WORK:
             training.axes_for(np.array(alphas))
         kernel = training.kernel_at(rows)
         for alpha in alphas:
@@ -174,9 +188,13 @@ class Dual:
 
     def hold_out_each(self, scheme: Scheme, alphas: Floats) -> HeldOut | None:
         """With a penalty for each response, if the scheme has few training sets."""
-        if isinstance(scheme, Gap) or (scheme is not None and scheme.count > MAX_FOLDS):
+        if not self.can_filter(scheme):
             return None
         return filtered_values(self.design, self.filtered(scheme, alphas), alphas, scheme is None)
+
+    @staticmethod
+    def can_filter(scheme: Scheme) -> TypeGuard[Folds | None]:
+        return scheme is None or (isinstance(scheme, Folds) and scheme.count <= _MAX_FOLDS)
 
     def _blocks(self, scheme: Scheme) -> Blocks:
         blocks = Blocks(scheme, len(self._y))
@@ -196,6 +214,18 @@ class Dual:
             for rows in map(blocks.held, range(folds.count))
         ]
 
+    def folded(self, folds: Folds, alphas: Floats) -> list[Fold]:
+        """From the one basis of all rows, which must have weight and be independent."""
+        blocks, whole = self._blocks(folds), self.whole
+        values, vectors, null, _ = whole.axes_for(alphas)
+        require(len(whole.rows) == len(self._y) and null.size == 0)
+        pieces = []
+        for rows in map(blocks.held, range(folds.count)):
+            y = np.broadcast_to(0.0, (len(rows), self._y.shape[1]))
+            own = Filtered(rows, y, -vectors[rows], whole.coordinates, values, values.min(), 1.0)
+            pieces.append(Fold(own, whole.roots[rows], np.zeros((len(rows), len(rows))), 1.0))
+        return pieces
+
 
 def _solve_block(inverse: Inverse, places: Rows, pulls: Floats, spare: Floats) -> Floats:
     """`pulls` is P y in these rows, and `spare` is N'y."""
@@ -211,7 +241,7 @@ def _solve_block(inverse: Inverse, places: Rows, pulls: Floats, spare: Floats) -
         scales = np.abs(system).max(axis=1, keepdims=True)
         return np.asarray(np.linalg.solve(system / scales, pulls / scales), float)
     require(lapack.invert_factor(system))
-    return lapack.product(system.T, lapack.product(system, pulls))
+    return lapack.product(lapack.square_factor(system), pulls)
 
 
 class Training:
@@ -225,7 +255,7 @@ class Training:
         self.y = (y - self.means) * self.roots[:, None]
         self._gram = dual.gram(rows, rows)
         if dual.design.weights is not None:
-            self._gram *= self.roots
+            self._gram = self._gram * self.roots
             self._gram *= self.roots[:, None]
         self._sizes = self._gram.diagonal().copy()
         require_in_range(self._sizes)
@@ -307,20 +337,20 @@ class Training:
     def tested_on(self, rows: Rows, y: Floats, alphas: Floats) -> Filtered:
         values, vectors, *_ = self.axes_for(alphas)
         mapped = lapack.product(self.kernel_at(rows), vectors) / values
-        return Filtered(rows, np.asfortranarray(y - self.means), mapped, self._coordinates, values, values)
+        return Filtered(rows, y - self.means, mapped, self.coordinates, values, values)
 
     @cached_property
-    def _coordinates(self) -> Floats:
+    def coordinates(self) -> Floats:
         return lapack.product(self.axes.vectors.T, self.y)
 
     def left_out(self, alphas: Floats) -> Iterator[Filtered]:
         """The rows with a part in the null space, and then the others."""
         values, vectors, null, noise = self.axes_for(alphas)
-        slack = np.einsum("ij,ij->i", null, null)
-        is_free = slack > noise**2
-        spare = lapack.product(null, lapack.product(null.T, self.y))
-        spare[~is_free] = slack[~is_free] = 0
-        for chosen, top in (is_free, 0.0), (~is_free, values.min(initial=1)):
-            own, roots = vectors[chosen], self.roots[chosen, None]
-            y = np.asfortranarray(spare[chosen] / roots)
-            yield Filtered(self.rows[chosen], y, own / -roots, self._coordinates, values, top, 1.0, slack[chosen], own**2)
+        is_free = np.einsum("ij,ij->i", null, null) > noise**2
+        spare = lapack.product(null.T, self.y)
+        for chosen, top, part in (is_free, 0.0, null), (~is_free, values.min(initial=1), null[:, :0]):
+            own, roots, part = vectors[chosen], self.roots[chosen, None], part[chosen]
+            y, slack = lapack.product(part / roots, spare[: part.shape[1]]), np.einsum("ij,ij->i", part, part)
+            yield Filtered(
+                self.rows[chosen], y, own / -roots, self.coordinates, values, top, 1.0, slack, own**2
+            )

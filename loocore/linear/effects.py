@@ -41,7 +41,9 @@ class Hat(Smoother):
         data = replace(self._data, y=np.zeros(len(self._data.X)))
         if data.sparse is None:
             return self._dense_form(data)
-        return sparse.run(data, Table.of(data, self._intercept), self._threads, self._table_form, self._dense_form)
+        return sparse.run(
+            data, Table.of(data, self._intercept), self._threads, self._table_form, self._dense_form
+        )
 
     def _table_form(self, solver: sparse.Solver) -> "_Form":
         if isinstance(solver, Dual):

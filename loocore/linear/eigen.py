@@ -10,10 +10,17 @@ from loocore.core.lazy import cached_property
 from loocore.core.types import Floats
 from loocore.linear.blocks import Blocks, Rows
 from loocore.linear.design import Design
-from loocore.linear.filters import Filtered
+from loocore.linear.filters import Filtered, Fold
+from loocore.linear.pivoting import is_graded
 from loocore.linear.primal import normal_equations, terms_in_batches
 from loocore.linear.spectrum import Spectrum
-from loocore.linear.trust import MAX_GAIN, dominant_blocks, require, require_in_range, require_responses_in_range
+from loocore.linear.trust import (
+    MAX_GAIN,
+    dominant_blocks,
+    require,
+    require_in_range,
+    require_responses_in_range,
+)
 from loocore.linear.underflow import is_plainly_in_range
 
 MAX_FOLDS = 32
@@ -35,7 +42,7 @@ class Basis(NamedTuple):
         design = self.design._replace(order=rows)
         vectors = np.vstack([lapack.product(terms, self.transform) for _, terms in terms_in_batches(design)])
         chosen = slice(None) if rows is None else rows
-        y = np.subtract(design.responses[chosen], design.response_shift, order="F")
+        y = design.responses[chosen] - design.response_shift
         y -= self.means
         return Filtered(chosen, y, vectors, self.coordinates, self.values, self.values)
 
@@ -76,6 +83,20 @@ class Eigen:
             pieces.append((basis or self._by_spectrum(design.only(folds.labels != fold))).tested_on(rows))
         return pieces
 
+    def folded(self, folds: Folds) -> list[Fold]:
+        """From the one basis of all rows."""
+        blocks, basis, pieces = Blocks(folds, len(self.design.X)), self._whole, []
+        require(not dominant_blocks(self.design, blocks))
+        for rows in map(blocks.held, range(folds.count)):
+            own, roots = basis.tested_on(rows), np.sqrt(self.design.row_weights(rows))
+            require(roots.all())
+            own = own._replace(
+                y=np.multiply(own.y, roots[:, None], order="F"), vectors=own.vectors * roots[:, None]
+            )
+            pieces.append(Fold(own, roots, np.eye(len(rows)) - basis.share * np.outer(roots, roots), -1.0))
+            require(pieces[-1].inverse(0.0).diagonal().max() * _LEAST_SLACK < 1)
+        return pieces
+
     def _left_out(self) -> Filtered:
         tested = self._whole.tested_on(None)
         weights = self.design.row_weights(np.arange(len(tested.y)))
@@ -98,12 +119,15 @@ class Eigen:
 
 def _by_gram(design: Design, gram: Floats, cross: Floats, sizes: Floats) -> Basis | None:
     """None if it is not accurate. `sizes` are those at which the diagonal was rounded."""
-    first, gram = design.first_slope, lapack.mirrored(gram)
-    share = 1 / gram[0, 0] if design.intercept else 0.0
-    centre, means = share * gram[0, first:], share * cross[0]
-    # With the largest columns first, the small eigenvalues are usually accurate too. That is checked below.
-    order = np.argsort(-gram.diagonal()[first:])
-    centred = (gram[first:, first:] - np.outer(gram[0, first:], centre))[np.ix_(order, order)]
+    first, share = design.first_slope, 1 / gram[0, 0] if design.intercept else 0.0
+    centre, means = share * gram[first:, 0], share * cross[0]
+    centred, order = np.array(gram[first:, first:], order="F"), np.arange(len(centre))
+    lapack.subtract_pair(centred, gram[first:, 0] / 2, centre)
+    if is_graded(
+        np.sqrt(sizes[first:])
+    ):  # with the largest first, small eigenvalues are usually accurate too
+        order = np.argsort(-sizes[first:])
+        centred = lapack.mirrored(centred)[np.ix_(order, order)].T
     found = lapack.eigen(centred)
     if found is None or not found[0][0] > 0:
         return None
@@ -112,10 +136,12 @@ def _by_gram(design: Design, gram: Floats, cross: Floats, sizes: Floats) -> Basi
     if not (sizes[first:][order] * np.einsum("ij,ij->i", vectors, vectors)).max() <= MAX_GAIN:
         return None
     if values[-1] > MAX_GAIN * values[0]:
-        defect = lapack.product(vectors.T, lapack.product(centred, vectors)) - np.eye(len(values))
+        defect = lapack.product(vectors.T, lapack.product(lapack.mirrored(centred), vectors)) - np.eye(
+            len(values)
+        )
         if not np.abs(defect).max() < _MAX_DEFECT:
             return None
-    transform = np.empty((design.terms, len(values)))
-    transform[first + order] = vectors
+    transform = np.empty((design.terms, len(values)), order="F")
+    transform[first:] = vectors.T.take(np.argsort(order), axis=1).T
     transform[:first] = -np.einsum("i,ij->j", centre, transform[first:])
     return Basis(design, values, transform, lapack.product(transform.T, cross), means, share)

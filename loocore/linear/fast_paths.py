@@ -1,5 +1,8 @@
 """Ridge regression's risk as a function of its penalty, by the routes that may raise Untrusted."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 import numpy as np
 
 from loocore.core.blas import algebra
@@ -7,22 +10,27 @@ from loocore.core.folds import Folds
 from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.linear.design import FLAT, Design
-from loocore.linear.dual import INVERSES_PER_EIGEN, MAX_FOLDS, Dual
+from loocore.linear.dual import Dual
 from loocore.linear.eigen import Eigen
-from loocore.linear.filters import Filtered, filtered_values
+from loocore.linear.filters import EIGEN_WORK, Filtered, Fold, filtered_values, prefers_one_basis
 from loocore.linear.path import Path
-from loocore.losses import FunctionLoss, Loss
+from loocore.linear.trust import Untrusted
+from loocore.losses import FunctionLoss
+from loocore.models import Search
 
+_SCANNED = 200  # about so many penalties, if there is no grid
 
 
 class _FilteredPath(Path):
-    def _filtered_risks(self, pieces: list[Filtered], alphas: Floats) -> Floats:
-        design = self._design
+    _pieces: Sequence[Filtered | Fold] = ()
+
+    def _filtered_risks(self, alphas: Floats) -> Floats:
+        design, score = self._design, self._loss.score
         if isinstance(self._loss, FunctionLoss):
-            outputs = (filtered_values(design, pieces, np.array([alpha]), False) for alpha in alphas)
+            outputs = (filtered_values(design, self._pieces, alpha, False) for alpha in alphas[:, None])
             return np.array([self.mean_losses(held) for held in outputs])
         weights = design.row_weights(np.arange(len(design.X)))
-        totals = [piece.losses(alphas, weights[piece.rows], self._loss.score, self._threads) for piece in pieces]
+        totals = [piece.losses(alphas, weights[piece.rows], score, self._threads) for piece in self._pieces]
         return np.asarray(np.sum(totals, axis=0) / self._weight)
 
 
@@ -30,34 +38,50 @@ class EigenPath(_FilteredPath):
     """For tall data."""
 
     @algebra
-    def __init__(self, design: Design, folds: Folds | None, loss: Loss, threads: int) -> None:
-        super().__init__(design, loss, threads)
-        self._pieces = Eigen(design, threads).filtered(folds)
+    def __init__(self, design: Design, folds: Folds | None, search: Search) -> None:
+        super().__init__(design, search.loss, search.threads)
+        eigen, terms, responses = Eigen(design, search.threads), design.terms, design.responses.shape[1]
+        if folds is not None and prefers_one_basis(folds, terms, terms, _penalties(search), responses):
+            with suppress(Untrusted):
+                self._pieces = eigen.folded(folds)
+        self._pieces = self._pieces or eigen.filtered(folds)
 
     @algebra
     def span(self) -> tuple[float, float]:
-        values = np.concatenate([piece.values for piece in self._pieces])
+        pieces = [piece.own if isinstance(piece, Fold) else piece for piece in self._pieces]
+        values = np.concatenate([piece.values for piece in pieces])
         if len(values) == 0:
             return 1 / FLAT, FLAT
         # The best penalty falls with the noise, which is what the fit leaves of y.
-        left = sum(np.square(piece.residuals(np.zeros(1))).sum(axis=0) for piece in self._pieces)
-        total = sum(np.square(piece.y).sum(axis=0) for piece in self._pieces)
+        left = sum(np.square(piece.residuals(np.zeros(1))).sum(axis=0) for piece in pieces)
+        total = sum(np.square(piece.y).sum(axis=0) for piece in pieces)
         depth = np.nanmin(np.r_[left / total, 1]) / len(self._design.X) / 100
         return float(values.min() * np.clip(depth, 1e-16, 1 / FLAT)), float(values.max() * FLAT)
 
     @algebra
     def _batch(self, alphas: Floats) -> Floats:
-        return self._filtered_risks(self._pieces, alphas)
+        return self._filtered_risks(alphas)
 
 
 class DualPath(_FilteredPath):
     """For wide data. A few penalties are cheaper one by one than through eigenvectors."""
 
-    def __init__(self, dual: Dual, scheme: Scheme, loss: Loss, threads: int) -> None:
-        super().__init__(dual.design, loss, threads)
+    @algebra
+    def __init__(self, dual: Dual, scheme: Scheme, search: Search) -> None:
+        super().__init__(dual.design, search.loss, search.threads)
         self._dual, self._scheme = dual, scheme
-        self._pieces: list[Filtered] = []
-        self._least = np.inf  # penalty that the pieces are good for
+        (rows, responses), penalties = dual.design.responses.shape, _penalties(search)
+        if penalties * (1 + 4 * responses / rows) <= EIGEN_WORK:
+            return
+        least = np.array([dual.span()[0] if search.grid is None else search.grid.min()])
+        if isinstance(scheme, Folds):
+            if prefers_one_basis(scheme, rows, rows - rows // scheme.count, penalties, responses):
+                with suppress(Untrusted):
+                    self._pieces = dual.folded(scheme, least)
+        if not self._pieces and dual.can_filter(scheme):
+            self._pieces = dual.filtered(scheme, least)
+        if not self._pieces:
+            dual.whole.axes_for(least)  # they then serve every penalty
 
     @algebra
     def span(self) -> tuple[float, float]:
@@ -65,17 +89,12 @@ class DualPath(_FilteredPath):
 
     @algebra
     def _batch(self, alphas: Floats) -> Floats:
-        scheme = self._scheme
-        if (scheme is None or isinstance(scheme, Folds)) and (self._pieces or self._prefers_filters(len(alphas))):
-            if alphas.min() < self._least:
-                self._pieces, self._least = self._dual.filtered(scheme, alphas), alphas.min()
-            return self._filtered_risks(self._pieces, alphas)
-        return np.array([self.mean_losses(self._dual.hold_out(scheme, float(alpha))) for alpha in alphas])
+        if self._pieces:
+            return self._filtered_risks(alphas)
+        return np.array(
+            [self.mean_losses(self._dual.hold_out(self._scheme, float(alpha))) for alpha in alphas]
+        )
 
-    def _prefers_filters(self, penalties: int) -> bool:
-        rows, responses = self._design.responses.shape
-        one_by_one = penalties * (1 + 4 * responses / rows)
-        if not isinstance(self._scheme, Folds):
-            return self._dual.whole.has_axes or one_by_one > INVERSES_PER_EIGEN
-        count = self._scheme.count
-        return count <= MAX_FOLDS and one_by_one * 1.5 > INVERSES_PER_EIGEN * count * (1 - 1 / count) ** 3
+
+def _penalties(search: Search) -> int:
+    return _SCANNED if search.grid is None else len(search.grid)

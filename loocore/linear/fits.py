@@ -35,7 +35,9 @@ class Effects:
             return self.values[factor.codes]
         if len(factor.levels) > 0 and _is_text(factor.levels) != _is_text(self.levels):
             given, known = (levels[:1].tolist()[0] for levels in (factor.levels, self.levels))
-            raise TypeError(f"X column {name!r} has levels such as {given!r}, but the fit's are such as {known!r}")
+            raise TypeError(
+                f"X column {name!r} has levels such as {given!r}, but the fit's are such as {known!r}"
+            )
         places = np.array([self._places.get(level, -1) for level in _keys(factor.levels)], np.intp)
         return np.where(places[:, None] < 0, 0.0, self.values[places])[factor.codes]
 
@@ -50,7 +52,9 @@ def _is_text(levels: NDArray[Any]) -> bool:
 
 def _keys(levels: NDArray[Any]) -> list[Any]:
     """Equal times must have equal keys, whatever their units."""
-    return levels.astype(f"{levels.dtype.kind}8[us]").tolist() if levels.dtype.kind in "mM" else levels.tolist()
+    return (
+        levels.astype(f"{levels.dtype.kind}8[us]").tolist() if levels.dtype.kind in "mM" else levels.tolist()
+    )
 
 
 class LinearFit(Fitted):
@@ -100,7 +104,9 @@ class LinearFit(Fitted):
             return [(None, None, slopes)]
         effects, numeric = {own.place: own for own in self._effects}, iter(slopes[:, None])
         return [
-            (name, effects[place].levels, effects[place].values) if place in effects else (name, None, next(numeric))
+            (name, effects[place].levels, effects[place].values)
+            if place in effects
+            else (name, None, next(numeric))
             for place, name in enumerate(self.columns or range(self.n_columns))
         ]
 
@@ -109,7 +115,9 @@ class LinearFit(Fitted):
             return super().predict(X, n_threads=n_threads)
         table = as_frame(X)
         if self._effects and not is_frame(table):
-            raise TypeError(f"the model has factors, so X must be a data frame with the columns {self.columns}")
+            raise TypeError(
+                f"the model has factors, so X must be a data frame with the columns {self.columns}"
+            )
         columns = column_names(table)
         self._require_columns(table.shape[-1], columns)
         dense, sparse = split_columns(table, [effects.place for effects in self._effects])
@@ -127,7 +135,9 @@ class LinearFit(Fitted):
 
     def _dense_values(self, X: Floats, shift: Floats, coefficients: Floats, threads: int) -> Floats:
         predictions = np.empty((len(X), *self._shape), order="F")
-        linear_predict(Design(X, None, None, self._first == 1, shift), coefficients, predictions, None, threads)
+        linear_predict(
+            Design(X, None, None, self._first == 1, shift), coefficients, predictions, None, threads
+        )
         return predictions
 
     @quietly
@@ -162,7 +172,9 @@ class LinearFit(Fitted):
             if levels is None:
                 lines.append((name, values[0]))
             elif len(levels) <= _MOST_LEVELS:
-                lines += [(f"{name} = {label(level)}", row) for level, row in zip(levels, values, strict=True)]
+                lines += [
+                    (f"{name} = {label(level)}", row) for level, row in zip(levels, values, strict=True)
+                ]
             else:
                 lines.append((f"{name}: least of {len(levels):,} levels", values.min(axis=0)))
                 lines.append((f"{name}: greatest", values.max(axis=0)))

@@ -2,8 +2,6 @@
 
 from contextlib import suppress
 
-import numpy as np
-
 from loocore.core.blas import algebra
 from loocore.core.folds import Folds
 from loocore.core.schemes import Gap, Scheme
@@ -42,7 +40,9 @@ def hold_out(design: Design, alpha: float, scheme: Scheme, threads: int) -> Held
     with suppress(Untrusted):
         if design.is_wide:
             return dual_of(design, threads).hold_out(scheme, alpha)
-        has_tiny_folds = isinstance(scheme, Folds) and scheme.count * _LEAST_FOLD_WORK > design.X.size * design.terms
+        has_tiny_folds = (
+            isinstance(scheme, Folds) and scheme.count * _LEAST_FOLD_WORK > design.X.size * design.terms
+        )
         if not (isinstance(scheme, Gap) or has_tiny_folds):
             return Primal(design, alpha).hold_out(scheme)
     return None

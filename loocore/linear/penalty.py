@@ -35,6 +35,10 @@ def tune_penalty(search: Search, model: "Ridge") -> list[Curve]:
     """One curve, or one for each response."""
     data, folds, loss, threads = search.data, search.folds, search.loss, search.threads
     intercept = model.intercept
+    if search.grid is not None:
+        search = replace(search, grid=as_magnitudes(search.grid))
+        if np.ndim(search.grid) != 1:
+            raise ValueError(f"grid must list one penalty a point; its shape is {np.shape(search.grid)}")
     if data.sparse is not None:
         return sparse.run(
             data,
@@ -49,18 +53,20 @@ def tune_penalty(search: Search, model: "Ridge") -> list[Curve]:
     if design.terms * design.responses.shape[1] >= _MANY_COEFFICIENTS:
         with suppress(Untrusted):
             if design.is_wide:
-                return _curves(DualPath(large.dual_of(design, threads), folds, loss, threads), search, model)
+                return _curves(DualPath(large.dual_of(design, threads), folds, search), search, model)
             if not isinstance(folds, Gap):
-                return _curves(EigenPath(design, folds, loss, threads), search, model)
-    path = gap_path(design, folds, loss, threads) if isinstance(folds, Gap) else RidgePath(design, folds, loss, threads)
+                return _curves(EigenPath(design, folds, search), search, model)
+    path = (
+        gap_path(design, folds, loss, threads)
+        if isinstance(folds, Gap)
+        else RidgePath(design, folds, loss, threads)
+    )
     return _curves(path, search, model)
 
 
 def _curves(path: Path, search: Search, model: "Ridge") -> list[Curve]:
     data = search.data
-    grid = _scan(path, search, model) if search.grid is None else as_magnitudes(search.grid)
-    if grid.ndim != 1:
-        raise ValueError(f"grid must list one penalty a point; its shape is {grid.shape}")
+    grid = _scan(path, search, model) if search.grid is None else search.grid
     risks = path.risks(grid)
 
     def curve(pick: Callable[[Floats], Floats]) -> Curve:

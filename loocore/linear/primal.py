@@ -9,10 +9,16 @@ from loocore.core.folds import Folds
 from loocore.core.types import Floats
 from loocore.linear.blocks import Blocks, Rows
 from loocore.linear.design import Design
-from loocore.linear.trust import MAX_GAIN, dominant_blocks, require, require_in_range, require_responses_in_range
+from loocore.linear.trust import (
+    MAX_GAIN,
+    dominant_blocks,
+    require,
+    require_in_range,
+    require_responses_in_range,
+)
 from loocore.losses import HeldOut
 
-_BATCH_NUMBERS = 2**21
+_BATCH_NUMBERS = 2**22
 _LEAST_BATCH = 1024  # rows, or BLAS would spend its time on the Gram matrix's own memory
 _LEAST_SLACK = 1e-4
 
@@ -34,7 +40,7 @@ def terms_in_batches(design: Design) -> Iterator[tuple[slice | Rows, Floats]]:
 def normal_equations(design: Design) -> tuple[Floats, Floats]:
     """The terms' weighted Gram matrix, and their products with the shifted responses."""
     shift = design.response_shift
-    gram, cross = np.zeros((design.terms, design.terms), order="F"), np.zeros((design.terms, len(shift)), order="F")
+    gram, cross = (np.full((design.terms, width), 0.0, order="F") for width in (design.terms, len(shift)))
     for rows, terms in terms_in_batches(design):
         y = design.responses[rows] - shift
         if design.weights is not None:

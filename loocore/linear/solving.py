@@ -43,7 +43,10 @@ def _coefficients(data: Data, intercept: bool, alpha: Penalty, threads: int) -> 
                 return together
         elif (table := Table.of(data, intercept)).is_wide:
             return _table_coefficients(data, table, alpha, threads)
-    parts = [(columns, _coefficients(part, intercept, one, threads)) for one, columns, part in _by_penalty(data, alphas)]
+    parts = [
+        (columns, _coefficients(part, intercept, one, threads))
+        for one, columns, part in _by_penalty(data, alphas)
+    ]
     columns, coefficients = map(np.concatenate, zip(*parts, strict=True))
     return coefficients[np.argsort(columns)]
 
@@ -57,7 +60,9 @@ def _table_coefficients(data: Data, table: Table, alpha: Penalty, threads: int) 
         found[:, 0] -= found[:, terms:] @ shift[data.X.shape[1] : dense.X.shape[1]]
         return found
 
-    found = sparse.run(data, table, threads, lambda solver: solver.coefficients(np.atleast_1d(alpha)), on_dense_columns)
+    found = sparse.run(
+        data, table, threads, lambda solver: solver.coefficients(np.atleast_1d(alpha)), on_dense_columns
+    )
     coefficients = np.zeros((len(found), terms + table.declared))
     coefficients[:, np.r_[:terms, terms + table.places]] = found
     return coefficients
@@ -93,9 +98,13 @@ def _hold_out_each(data: Data, intercept: bool, alphas: Floats, scheme: Scheme, 
     return HeldOut(fields["predictions"], fields["residuals"], fields.get("leverage"), used_blas=used_blas)
 
 
-def _hold_out_together(data: Data, intercept: bool, alphas: Floats, scheme: Scheme, threads: int) -> HeldOut | None:
+def _hold_out_together(
+    data: Data, intercept: bool, alphas: Floats, scheme: Scheme, threads: int
+) -> HeldOut | None:
     if data.sparse is None:
-        return large.hold_out_each(Design.of(data.X, data.y, data.weights, intercept), alphas, scheme, threads)
+        return large.hold_out_each(
+            Design.of(data.X, data.y, data.weights, intercept), alphas, scheme, threads
+        )
     if not (table := Table.of(data, intercept)).is_wide:
         return None
 
@@ -106,7 +115,9 @@ def _hold_out_together(data: Data, intercept: bool, alphas: Floats, scheme: Sche
     return sparse.run(data, table, threads, by_rows, lambda dense: None)
 
 
-def effects(data: Data, intercept: bool, alpha: Penalty, residuals: Floats | None, threads: int) -> list[Effect]:
+def effects(
+    data: Data, intercept: bool, alpha: Penalty, residuals: Floats | None, threads: int
+) -> list[Effect]:
     if isinstance(alpha, float):
         return [Effect(Hat(data, intercept, alpha, threads), residuals)]
     residuals = np.reshape(np.asarray(residuals), (len(data.X), -1))
@@ -132,4 +143,6 @@ def _responses_by_penalty(alphas: Floats) -> Iterator[tuple[float, Rows]]:
 def _by_penalty(data: Data, alphas: Floats) -> Iterator[tuple[float, Rows, Data]]:
     """Each distinct penalty, the responses that have it, and the data with those alone."""
     y = np.reshape(np.asarray(data.y), (len(data.X), -1))
-    return ((alpha, columns, replace(data, y=y[:, columns])) for alpha, columns in _responses_by_penalty(alphas))
+    return (
+        (alpha, columns, replace(data, y=y[:, columns])) for alpha, columns in _responses_by_penalty(alphas)
+    )

@@ -12,8 +12,8 @@ from loocore.intervals.terms import Effect
 from loocore.linear import routes
 from loocore.linear.design import MAX_SIDE, Design
 from loocore.linear.effects import Hat
-from loocore.linear.mean import Mean
 from loocore.linear.fits import LinearFit
+from loocore.linear.mean import Mean
 from loocore.losses import HeldOut, Loss
 from loocore.models import Form, Model
 from loocore.native.linear.stabilized import stabilized_gram_loo

@@ -21,7 +21,7 @@ cdef struct Design:
     const double* shift  # for the columns of X, then of Y
     const Py_ssize_t* order  # which rows of the arrays to read; NULL is all
     Matrix offsets  # unless None, a row for each sparse column, which is taken from the rows that have that column
-    Levels levels
+    Levels levels  # read only with `offsets`, and then `order` is NULL
 
 cdef struct Ahead:  # the next tile of X, as runs of TILE_ROWS numbers to prefetch between sums
     const double* run

@@ -6,7 +6,7 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from loocore.native.common.arrays cimport address, new_vector, view
 from loocore.native.common.matrix cimport Matrix, entry
@@ -16,7 +16,7 @@ from loocore.native.common.simd cimport (
     vmax, vmin, vsqrt, where,
 )
 from loocore.native.common.team cimport Call, Team, alone, begin, end, prefetch, release, run
-from loocore.native.linear.levels cimport Levels, as_levels, first_entry
+from loocore.native.linear.levels cimport Levels, as_levels, load_row, prefetch_row
 
 cnp.import_array()
 
@@ -172,46 +172,44 @@ cdef void pack_matrix(
                 out[j * PITCH + i] = column[row_at(&design, start + i) * m.row_step] - origin
 
 
-cdef inline vec load_offsets(const Matrix* offsets, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    """Lanes past the end of the row hold anything."""
-    cdef double[LANES] lanes
-    if row + LANES < offsets.rows:
-        return load(offsets.data + row * offsets.row_step + column)
-    store(lanes, splat(0.0))
-    memcpy(lanes, entry(offsets, row, column), min(<Py_ssize_t>LANES, offsets.columns - column) * sizeof(double))
-    return load(lanes)
-
-
-cdef inline vec row_offsets(const Levels* levels, const Matrix* offsets, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    cdef vec total = splat(0.0) if levels.codes == NULL else load_offsets(offsets, levels.codes[row], column)
-    cdef Py_ssize_t place
-    for place in range(first_entry(&levels.others, row), first_entry(&levels.others, row + 1)):
-        total += levels.others.values[place] * load_offsets(offsets, levels.count + levels.others.columns[place], column)
-    return total
+cdef inline void subtract_rows(
+    const Design* design, Py_ssize_t start, int count, double* values, bint has_others
+) noexcept nogil:
+    """For up to LANES rows. Their offsets are gathered row by row, and then turned to lie in lanes."""
+    cdef const Levels* levels = &design.levels
+    cdef Py_ssize_t j, place
+    cdef vec[LANES] block
+    cdef int k
+    for j from 0 <= j < design.width by LANES:
+        for k in range(LANES):
+            block[k] = splat(0.0)
+            if k < count and (not has_others or levels.codes != NULL):
+                block[k] = load_row(&design.offsets, levels.codes[start + k], j)
+            if k < count and has_others:
+                for place in range(levels.others.starts[start + k], levels.others.starts[start + k + 1]):
+                    block[k] += levels.others.values[place] * load_row(
+                        &design.offsets, levels.count + levels.others.columns[place], j
+                    )
+        transpose(block)
+        for k in range(LANES):
+            if j + k < design.width:
+                store(values + (j + k) * PITCH, load(values + (j + k) * PITCH) - block[k])
 
 
 cdef void subtract_offsets(const Design* source, const Tile* tile) noexcept nogil:
     cdef Design design = source[0]
-    cdef Py_ssize_t i, j, k, start = tile.start, count = tile.count
-    cdef const double* ahead
-    cdef double* target
-    cdef vec[LANES] block
+    cdef Py_ssize_t i, k, start = tile.start, count = tile.count
+    cdef double* values = tile.values
     for i from 0 <= i < count by LANES:
-        if design.levels.codes != NULL and start + i + 5 * LANES <= design.rows:
-            for k in range(4 * LANES, 5 * LANES):
-                ahead = entry(&design.offsets, design.levels.codes[row_at(&design, start + i + k)], 0)
-                prefetch(ahead)
-                prefetch(ahead + design.width - 1)
-        for j from 0 <= j < design.width by LANES:
+        if design.levels.codes != NULL and start + i + TILE_ROWS + LANES <= design.rows:
             for k in range(LANES):
-                block[k] = splat(0.0)
-                if i + k < count:
-                    block[k] = row_offsets(&design.levels, &design.offsets, row_at(&design, start + i + k), j)
-            transpose(block)
-            for k in range(LANES):
-                if j + k < design.width:
-                    target = tile.values + (j + k) * PITCH + i
-                    store(target, load(target) - block[k])
+                prefetch_row(&design.offsets, design.levels.codes[start + i + TILE_ROWS + k])
+        if design.levels.others.starts == NULL and i + LANES <= count:
+            subtract_rows(&design, start + i, LANES, values + i, False)
+        elif design.levels.others.starts == NULL:
+            subtract_rows(&design, start + i, count - i, values + i, False)
+        else:
+            subtract_rows(&design, start + i, min(<Py_ssize_t>LANES, count - i), values + i, True)
 
 
 cdef void pack(const Design* design, Tile* tile, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:

@@ -13,6 +13,7 @@ from loocore.linear.blocks import Blocks, Rows
 from loocore.linear.design import Spread
 from loocore.linear.sparse.bridges import hold_out_bridges
 from loocore.linear.sparse.levels import LevelSolver, LevelSums
+from loocore.linear.sparse.products import THIN
 from loocore.linear.sparse.solution import Base, Solution
 from loocore.linear.sparse.table import Table
 from loocore.linear.trust import MAX_GAIN, Untrusted, dominant_blocks, require, require_responses_in_range
@@ -33,10 +34,11 @@ class Absorbing:
     def __init__(self, table: Table, most_gain: float, threads: int) -> None:
         self.table, self._most_gain, self.threads = table, most_gain, threads
         self.design = design = table.design._replace(levels=table.levels)
-        sums = column_sums(design._replace(intercept=True), threads)
-        require(np.isfinite(sums).all())
+        sums, gram = column_sums(design._replace(intercept=True), threads)
+        require(np.isfinite(gram).all())
         require_responses_in_range(design)
-        self._column_sums = sums[:, 1 - design.first_slope :]
+        first = 1 - design.first_slope
+        self._products = sums[:, first:], gram[first:, first:]
         self.sums = LevelSums(table.levels, design.weights, sums[:, 0], threads)
 
     def solution(self, alpha: float) -> Solution:
@@ -55,14 +57,14 @@ class Absorbing:
     def _by_penalty_alone(self, alpha: float, most_gain: float) -> Solution:
         solver = LevelSolver(self.sums, alpha, seeks_null=False)
         require(solver.gain <= most_gain)
-        solution = Base(self.design, self._column_sums, solver).solution(solver)
+        solution = Base(self.design, *self._products, solver).solution(solver)
         require(solution.dense_gain <= most_gain)
         return solution
 
     @cached_property
     def _unpenalised(self) -> Base | None:
         with suppress(Untrusted):
-            return Base(self.design, self._column_sums, self._trusted(LevelSolver(self.sums, 0.0)))
+            return Base(self.design, *self._products, self._trusted(LevelSolver(self.sums, 0.0)))
         return None
 
     @cached_property
@@ -86,8 +88,10 @@ class Absorbing:
     def span(self) -> tuple[float, float]:
         """The penalties below and above which the risk is about flat."""
         design = self.design
-        sparse = np.r_[self.sums.totals, self.sums.sizes]
-        dense = self.solution(float(sparse.max()) or 1.0).base.sizes[design.first_slope :]
+        sparse, dense = (
+            np.r_[self.sums.totals, self.sums.sizes],
+            self._products[1].diagonal()[design.first_slope :],
+        )
         sizes = np.r_[sparse[sparse > 0], dense[dense > 0]]
         if len(sizes) == 0:
             return 1 / _FLAT, _FLAT
@@ -120,7 +124,7 @@ class Absorbing:
                     self.design.write(held, tested, *fitted)
                 progress((done + 1) / len(left))
         for held in outputs:
-            held.used_blas = True
+            held.used_blas = self.table.levels.others is not None or len(self._products[1]) > THIN
         return outputs
 
     def fitted(self, weights: Floats, rows: Rows, alphas: list[float]) -> Iterator[tuple[Floats, Floats]]:
@@ -141,7 +145,9 @@ class Absorbing:
         for batch in blocks.batches(_BATCH_NUMBERS // solution.offsets.shape[1] + 1, chosen):
             solved = np.zeros((len(batch.rows), y.shape[1]))
             coordinates = solution.coordinates(batch.rows)
-            outcomes = hold_out_blocks(coordinates, solution.solver, batch, self._refit_work, solved, self.threads)
+            outcomes = hold_out_blocks(
+                coordinates, solution.solver, batch, self._refit_work, solved, self.threads
+            )
             places = slice(None) if batch.centres is None else batch.centres
             rows = batch.rows[places]
             residuals[rows], predictions[rows] = solved[places], y[rows] - solved[places]

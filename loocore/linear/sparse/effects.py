@@ -22,7 +22,9 @@ class Part(NamedTuple):
 
     def whole(self) -> Floats:
         mixed = self.rows if self.mix is None else self.rows @ self.mix
-        return np.asarray(mixed @ _dense(mixed * self.middle if self.middle.ndim == 1 else mixed @ self.middle).T)
+        return np.asarray(
+            mixed @ _dense(mixed * self.middle if self.middle.ndim == 1 else mixed @ self.middle).T
+        )
 
 
 def parts_of(solution: Solution) -> list[Part]:
@@ -39,7 +41,9 @@ def parts_of(solution: Solution) -> list[Part]:
         centring = scipy.sparse.vstack([means * -solver.kept[:, None], scipy.sparse.identity(means.shape[1])])
         parts.append(Part(as_matrix(levels), _compact(scipy.sparse.csr_array(centring)), solver.inverse))
         if solver.alpha > 0 and solver.null is not None:
-            parts.append(Part(absorbed, _compact(means * solver.inverses[:, None]), solver.alpha * solver.null))
+            parts.append(
+                Part(absorbed, _compact(means * solver.inverses[:, None]), solver.alpha * solver.null)
+            )
     return parts
 
 

@@ -13,10 +13,13 @@ from loocore.core.lazy import cached_property, scipy
 from loocore.core.tables import with_short_indices
 from loocore.core.types import Floats
 from loocore.linear.design import Levels
+from loocore.linear.sparse.products import cross, inverse, null_space, times
 from loocore.linear.trust import require, require_in_range
-from loocore.native.linear.sparse import own_products, sparse_gram, sparse_leverage
+from loocore.native.linear.sparse import level_forms, level_means, sparse_gram, sparse_leverage
 
 _NULL_PIVOT = 1e-14  # of the trace, when every weight and each column's largest entry is 1
+_FEW_NULLS = 8  # so few are multiplied by T without forming it
+_EPSILON = np.finfo(float).eps
 _NULL_RESIDUE = 1e-11  # of a null vector's size: what its combination of columns may leave
 
 
@@ -27,22 +30,16 @@ class LevelSums:
         self.levels, self.weights, self.threads = levels, weights, threads
         self.totals = np.ascontiguousarray(totals[: levels.count])
         self.means: Any = None  # a CSR array with an entry for each cell
-        self.within, self.sizes = np.zeros((0, 0), order="F"), np.zeros(0)
+        self.within, self.sizes = np.zeros((0, 0)), np.zeros(0)
         if levels.others is None:
             return
-        self.within = sparse_gram(levels.others, weights, threads).T
+        self.within = sparse_gram(levels.others, weights, threads)
         self.sizes = self.within.diagonal().copy()
         require_in_range(self.sizes)
         if levels.codes is not None:
-            self.means = self._cell_means()
-            self.within -= sparse_gram(self.means, self.totals, threads).T
-
-    def _cell_means(self) -> Any:
-        others, (cells, columns, starts) = self.levels.others, self.levels.cells
-        in_cells = scipy.sparse.csr_array((others.data, cells, others.indptr), (others.shape[0], len(columns)))
-        sums = in_cells.T @ (np.ones(others.shape[0]) if self.weights is None else self.weights)
-        sums /= np.repeat(np.where(self.totals > 0, self.totals, 1), np.diff(starts))
-        return with_short_indices(scipy.sparse.csr_array((sums, columns, starts), (len(self.totals), len(self.sizes))))
+            cells = level_means(levels, weights, self.totals)
+            self.means = with_short_indices(scipy.sparse.csr_array(cells, (levels.count, len(self.sizes))))
+            self.within -= sparse_gram(self.means, self.totals, threads)
 
     @cached_property
     def _counted(self) -> Floats | None:
@@ -58,7 +55,9 @@ class LevelSums:
             is_plain = self.weights is None
             counts.append(self.totals if is_plain else np.bincount(levels.codes, self._counted, levels.count))
         if levels.others is not None:
-            counted = None if self._counted is None else np.repeat(self._counted, np.diff(levels.others.indptr))
+            counted = (
+                None if self._counted is None else np.repeat(self._counted, np.diff(levels.others.indptr))
+            )
             counts.append(np.bincount(levels.others.indices, counted, len(self.sizes)))
         return np.concatenate(counts, dtype=float)
 
@@ -96,12 +95,8 @@ class LevelSums:
             return np.zeros((0, 0))
         scaled = self.within / scales
         scaled /= scales[:, None]
-        factor, order = lapack.pivoted_factor(scaled, _NULL_PIVOT * (self.sizes / scales**2).sum())
-        rank = factor.shape[1]
-        null = np.empty((size, size - rank))
-        null[order] = np.vstack([-lapack.divide_rows(factor[rank:], factor[:rank]).T, np.eye(size - rank)])
-        null /= scales[:, None]
-        mixture = np.einsum("lk,k->l", null, np.cos(np.arange(size - rank)))
+        null = null_space(scaled, _NULL_PIVOT * (self.sizes / scales**2).sum()) / scales[:, None]
+        mixture = np.einsum("lk,k->l", null, np.cos(np.arange(null.shape[1])))
         require(self.is_null(mixture, np.zeros(0, np.intp)))
         return null
 
@@ -129,57 +124,79 @@ class LevelSolver:
         self.sums, self.alpha = sums, alpha
         self.inverses = np.where(sums.totals > 0, 1 / (sums.totals + alpha), 0)
         self.kept = sums.totals * self.inverses  # the part of its mean that a level's coefficient keeps
-        self.null: Floats | None = None
-        matrix, sizes = sums.within.copy("F"), sums.sizes + alpha
-        between = None if sums.means is None else sparse_gram(sums.means, self.kept, sums.threads).T
+        self._null_vectors: Floats | None = None
+        matrix, sizes = sums.within.copy(), sums.sizes + alpha
         if alpha > 0:
-            matrix.T.flat[:: len(matrix) + 1] += alpha
-            if between is not None:
-                matrix += alpha * between
+            matrix.flat[:: len(matrix) + 1] += alpha
+            if sums.means is not None:
+                matrix += alpha * self._between
         if seeks_null and sums.null.size > 0:
-            sizes += self._stiffen(matrix, between)
-        require(lapack.invert_factor(matrix))
-        self.inverse = lapack.square_factor(matrix).T
+            sizes += self._stiffen(matrix)
+        self.inverse = inverse(matrix)
         self.gain = float((self.inverse.diagonal() * sizes).max(initial=1))  # of rounding errors
 
-    def _stiffen(self, matrix: Floats, between: Floats | None) -> Floats:
+    @cached_property
+    def _between(self) -> Floats:
+        """T - I."""
+        return sparse_gram(self.sums.means, self.kept, self.sums.threads)
+
+    def _stiffen(self, matrix: Floats) -> Floats:
         """Add a multiple of T N N' T, where the null vectors N have N'TN = I. Return its diagonal."""
-        null, sizes = self.sums.null, self.sums.sizes
-        images = null if between is None else null + lapack.product(between, null)
-        factor = lapack.product(null.T, images)
+        null, means, threads = self.sums.null, self.sums.means, self.sums.threads
+        if means is None:
+            images = null
+        elif self.alpha == 0 and null.shape[1] <= _FEW_NULLS:
+            images = null + cross(means, self.kept[:, None] * times(means, null, threads), threads)
+        else:
+            images = null + times(self._between, null, threads)
+        factor = np.asfortranarray(cross(null, images, threads))
         require(lapack.invert_factor(factor))
-        null, images = lapack.product(null, factor.T), lapack.product(images, factor.T)
-        ratios = sizes if between is None else sizes / (1 + between.diagonal())
-        stiffness = float(np.median(ratios[ratios > 0])) if ratios.any() else 1.0
-        lapack.add_gram(matrix, images.T, stiffness)
-        if between is not None:
-            self.null = lapack.product(null * (stiffness / (stiffness + self.alpha)), null.T).T
-        return stiffness * np.einsum("lk,lk->l", images, images)
+        null, images = times(null, factor.T, threads), times(images, factor.T, threads)
+        diagonal, sizes = np.einsum("lk,lk->l", images, images), self.sums.sizes
+        counted = (diagonal > _EPSILON * diagonal.max()) & (sizes > 0)
+        stiffness = float(np.median(sizes[counted] / diagonal[counted])) if counted.any() else 1.0
+        stiffness /= len(sizes) / null.shape[1]
+        matrix += times(images * stiffness, images.T, threads)
+        if means is not None:
+            self._null_vectors = null * np.sqrt(stiffness / (stiffness + self.alpha))
+        return stiffness * diagonal
+
+    @cached_property
+    def null(self) -> Floats | None:
+        vectors = self._null_vectors
+        return None if vectors is None else times(vectors, vectors.T, self.sums.threads)
 
     def solve(self, sums: Floats) -> Floats:
         """Both have a row for each sparse column."""
-        count, means = len(self.inverses), self.sums.means
+        count, means, threads = len(self.inverses), self.sums.means, self.sums.threads
         solution = np.empty(sums.shape)
         absorbed, others = solution[:count], solution[count:]
         np.multiply(sums[:count], self.inverses[:, None], out=absorbed)
         if means is None:
-            others[:] = lapack.product(self.inverse, sums[count:])
+            others[:] = times(self.inverse, sums[count:], threads)
             return solution
-        others[:] = lapack.product(self.inverse, sums[count:] - means.T @ (self.kept[:, None] * sums[:count]))
-        if self.null is not None:
-            others += lapack.product(self.null, means.T @ absorbed)
-        absorbed -= self.kept[:, None] * (means @ others)
+        explained = cross(means, self.kept[:, None] * sums[:count], threads)
+        others[:] = times(self.inverse, sums[count:] - explained, threads)
+        if (null := self._null_vectors) is not None:
+            others += times(null, cross(null, cross(means, absorbed, threads), threads), threads)
+        absorbed -= self.kept[:, None] * times(means, others, threads)
         return solution
 
     def leverage(self, rows: int) -> Floats:
-        sums, levels = self.sums, self.sums.levels
-        by_level, by_cell, cells = self.inverses, None, None
+        sums, by_level, threads = self.sums, self.inverses, self.sums.threads
+        leverage = np.empty(rows) if sums.means is None else np.full(rows, 0.0)
         if sums.means is not None:
-            cells, _, starts = levels.cells
-            by_cell, forms = own_products(sums.means, self.inverse, sums.threads)
-            by_level = by_level + self.kept**2 * forms
-            if self.alpha > 0:
-                by_cell *= np.repeat(self.kept, np.diff(starts))
-            if self.alpha > 0 and self.null is not None:
-                by_level += self.alpha * self.inverses**2 * own_products(sums.means, self.null, sums.threads)[1]
-        return sparse_leverage(levels, rows, cells, by_level, by_cell, self.inverse, sums.weights, sums.threads)
+            by_level = by_level + self.kept**2 * level_forms(
+                sums.levels, sums.means, self.inverse, leverage, threads
+            )
+            if self.alpha > 0 and self._null_vectors is not None:
+                by_level += self.alpha * self.inverses**2 * self._null_forms(self._null_vectors)
+        sparse_leverage(sums.levels, by_level, self.kept, self.inverse, sums.weights, leverage, threads)
+        return leverage
+
+    def _null_forms(self, vectors: Floats) -> Floats:
+        """m' null m, for each level's means m."""
+        sums = self.sums
+        if vectors.shape[1] > _FEW_NULLS:
+            return level_forms(sums.levels, sums.means, self.null, None, sums.threads)
+        return np.square(times(sums.means, vectors, sums.threads)).sum(axis=1)

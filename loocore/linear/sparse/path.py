@@ -18,7 +18,7 @@ _KEPT_NUMBERS = 2**24  # of held-out values, while the folds are refitted in tur
 
 def table_path(solver: Solver, search: Search) -> Path:
     if isinstance(solver, Dual) and not isinstance(search.folds, Splits):
-        return DualPath(solver, search.folds, search.loss, search.threads)
+        return DualPath(solver, search.folds, search)
     return _TablePath(solver, search)
 
 

@@ -25,7 +25,9 @@ _MAX_DENSE = 2**26  # numbers
 
 
 @algebra
-def run(data: Data, table: Table, threads: int, job: Callable[[Solver], T], dense_job: Callable[[Data], T]) -> T:
+def run(
+    data: Data, table: Table, threads: int, job: Callable[[Solver], T], dense_job: Callable[[Data], T]
+) -> T:
     """The last resort is `dense_job`, on the dense columns and then the table's sparse ones made dense."""
     design = table.design
     rows, columns = len(design.X), design.terms + table.levels.columns

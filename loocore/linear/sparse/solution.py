@@ -16,7 +16,8 @@ from loocore.linear.blocks import Rows
 from loocore.linear.design import Design, Levels
 from loocore.linear.pivoting import dependencies, is_graded, rank_of, sorted_qr
 from loocore.linear.sparse.levels import LevelSolver
-from loocore.linear.trust import require, require_in_range
+from loocore.linear.sparse.products import cross, times
+from loocore.linear.trust import MAX_GAIN, require, require_in_range
 from loocore.native.linear.downdate import linear_predict
 from loocore.native.linear.householder import triangular_factor
 from loocore.native.linear.sparse import column_sums
@@ -29,27 +30,50 @@ _FAINT = 1e-16  # a penalty this small beside the weights adds nothing to any le
 class Base:
     """The dense problem at one penalty. If that is 0, it serves every other penalty too."""
 
-    def __init__(self, design: Design, sums: Floats, solver: LevelSolver) -> None:
+    def __init__(self, design: Design, sums: Floats, gram: Floats, solver: LevelSolver) -> None:
+        """`sums` and `gram` are the products of the terms and responses with the sparse columns and the terms."""
         self.design, self.sums, self.solver, self.threads = design, sums, solver, solver.sums.threads
+        self.sizes = gram.diagonal()
+        require_in_range(self.sizes)
         self._refines = solver.gain > _MAX_GAIN_UNREFINED
         self.offsets = self.offsets_by(solver)
-        rows = self._left_over()
-        squares = np.einsum("ij,ij->j", rows, rows)
-        sizes = squares + np.abs(np.einsum("ij,ij->j", self.offsets, sums))
-        require_in_range(sizes)
-        is_faint = (squares < _LEAST_SHARE_UNREFINED * sizes)[self._first_unexplained :]
-        if is_faint.any() and not self._refines:
-            self._refines = True
-            self.offsets = self._refined(solver, self.offsets)
-            rows = self._left_over()
-        self.sizes = sizes[: design.terms]
-        self.penalty = np.vstack([self._condensed_offsets(), np.eye(design.terms, len(sizes))[design.first_slope :]])
+        unit_slopes = np.eye(design.terms, len(gram))[design.first_slope :]
+        rows = self._by_subtraction(gram)
+        if rows is None:
+            rows = self._by_another_pass()
+        self.penalty = np.vstack([self._condensed_offsets, unit_slopes])
         if solver.alpha > 0:
-            self.rows = np.vstack([rows, np.sqrt(solver.alpha) * self.penalty])
+            self.rows = np.vstack([rows, np.sqrt(solver.alpha) * unit_slopes])
             self.null, self.free = np.zeros((design.terms, 0)), np.eye(design.terms)
         else:
             self.rows = rows
             self.null, self.free = self._split_terms()
+
+    def _by_subtraction(self, gram: Floats) -> Floats | None:
+        """Rows with the Gram matrix that the sparse columns leave, unless that cancels."""
+        first, terms = self._first_unexplained, self.design.terms
+        left = (
+            gram[first:, first:] - cross(self.offsets[:, first:terms], self.sums[:, first:], self.threads).T
+        )
+        factor = np.array(left[: terms - first], order="F")
+        if not lapack.invert_factor(factor):
+            return None
+        gain = (self.sizes[first:] * np.einsum("ij,ij->j", factor, factor)).max(initial=1)
+        if not (gain <= _MAX_GAIN_UNREFINED and gain * self.solver.gain <= MAX_GAIN):
+            return None
+        rows = np.zeros((terms - first, len(gram)))
+        rows[:, first:terms] = lapack.divide_rows(np.eye(len(factor)), factor).T
+        rows[:, terms:] = lapack.product(factor, left[terms - first :].T)
+        return rows
+
+    def _by_another_pass(self) -> Floats:
+        rows = self._left_over()
+        is_faint = np.einsum("ij,ij->j", rows, rows)[: len(self.sizes)] < _LEAST_SHARE_UNREFINED * self.sizes
+        if is_faint[self._first_unexplained :].any() and not self._refines:
+            self._refines = True
+            self.offsets = self._refined(self.solver, self.offsets)
+            rows = self._left_over()
+        return np.vstack([rows, np.sqrt(self.solver.alpha) * self._condensed_offsets])
 
     @property
     def _first_unexplained(self) -> int:
@@ -61,7 +85,7 @@ class Base:
         return self._refined(solver, offsets) if self._refines else offsets
 
     def _refined(self, solver: LevelSolver, offsets: Floats) -> Floats:
-        missed = column_sums(self.design._replace(offsets=offsets), self.threads)
+        missed = column_sums(self.design._replace(offsets=offsets), self.threads)[0]
         return offsets + solver.solve(missed - solver.alpha * offsets)
 
     def _left_over(self) -> Floats:
@@ -71,6 +95,7 @@ class Base:
         factor = triangular_factor(design, self.threads)
         return np.hstack([np.zeros((len(factor), first)), factor])
 
+    @cached_property
     def _condensed_offsets(self) -> Floats:
         terms, width = self.design.terms, self.offsets.shape[1]
         offsets = Design(self.offsets[:, :terms], self.offsets[:, terms:], None, False, np.zeros(width))
@@ -104,12 +129,16 @@ class Base:
             return Solution(self, solver, self.offsets, null, free, slopes + free @ projected)
         # `penalty` was only an upper bound, good for scaling. The offsets shrink, and so cost less.
         offsets, basis, count = self.offsets_by(solver), np.hstack([null, free]), null.shape[1]
-        cost = lapack.product(lapack.product(self.offsets[:, :terms], basis).T, _mapped(offsets, basis, slopes))
+        unpenalised = times(self.offsets[:, :terms], basis, self.threads)
+        cost = cross(unpenalised, _mapped(offsets, basis, slopes, self.threads), self.threads)
         cost += basis[self.design.first_slope :].T @ np.hstack([basis, -slopes])[self.design.first_slope :]
         turn = _inverse_root(cost[:count, :count])
         null, along_null = null @ turn, turn.T @ cost[:count, count:]
         cost = cost[count:, count:] - along_null[:, : terms - count].T @ along_null
-        free, slopes = free - null @ along_null[:, : terms - count], slopes + null @ along_null[:, terms - count :]
+        free, slopes = (
+            free - null @ along_null[:, : terms - count],
+            slopes + null @ along_null[:, terms - count :],
+        )
         turn = _inverse_root(vectors.T @ vectors + extra * cost[:, : terms - count])
         free = free @ turn
         slopes += free @ (turn.T @ (projected + extra * cost[:, terms - count :]))
@@ -130,10 +159,10 @@ def _inverse_root(matrix: Floats) -> Floats:
     return factor.T
 
 
-def _mapped(columns: Floats, basis: Floats, slopes: Floats) -> Floats:
+def _mapped(columns: Floats, basis: Floats, slopes: Floats, threads: int) -> Floats:
     """From terms and responses to coordinates and residuals."""
     terms = len(basis)
-    mapped = lapack.product(np.hstack([basis, -slopes]).T, columns[:, :terms].T).T
+    mapped = times(columns[:, :terms], np.hstack([basis, -slopes]), threads)
     mapped[:, basis.shape[1] :] += columns[:, terms:]
     return mapped
 
@@ -161,6 +190,7 @@ class Solution:
         require(np.isfinite(slopes).all())
         self.base, self.solver, self.design = base, solver, base.design._replace(offsets=offsets)
         self.offsets, self.null, self.free, self.slopes = offsets, null, free, slopes
+        self._threads = base.threads
 
     @property
     def dense_gain(self) -> float:
@@ -169,7 +199,7 @@ class Solution:
     @cached_property
     def effects(self) -> Floats:
         """The coefficients of the sparse columns."""
-        return _mapped(self.offsets, self.free[:, :0], self.slopes)
+        return _mapped(self.offsets, self.free[:, :0], self.slopes, self._threads)
 
     @property
     def transform(self) -> Floats:
@@ -182,7 +212,7 @@ class Solution:
     def fitted(self, rows: Rows) -> Floats:
         """Less the responses' shift."""
         terms = self.design.shifted(rows)[:, : self.design.terms]
-        return lapack.product(terms, self.slopes) + self.design.levels.take(rows).times(self.effects)
+        return times(terms, self.slopes, self._threads) + self.design.levels.take(rows).times(self.effects)
 
     def mapped_rows(self, transform: Floats) -> Floats:
         """All rows' terms, less their offsets, times this."""
@@ -190,13 +220,13 @@ class Solution:
         shift = np.r_[design.shift[: design.X.shape[1]], np.zeros(count)]
         terms = design._replace(y=None, shift=shift, offsets=self.offsets[:, : design.terms])
         mapped = np.empty((len(design.X), count), order="F")
-        linear_predict(terms, transform.T, mapped, None, self.base.threads)
+        linear_predict(terms, transform.T, mapped, None, self._threads)
         return mapped
 
     def coordinates(self, rows: Rows) -> Coordinates:
         design, count = self.design, self.null.shape[1]
         levels, basis = design.levels.take(rows), np.hstack([self.null, self.free])
-        values = _mapped(design.shifted(rows) - levels.times(self.offsets), basis, self.slopes)
+        values = _mapped(design.shifted(rows) - levels.times(self.offsets), basis, self.slopes, self._threads)
         pulls = values[:, : design.terms].copy()
         pulls[:, :count] = levels.times(self._null_pulls)
         weights = None if design.weights is None else design.weights[rows]
@@ -204,9 +234,9 @@ class Solution:
 
     @cached_property
     def _unseen(self) -> Floats:
-        return _mapped(self.offsets, np.hstack([self.null, self.free]), self.slopes)
+        return _mapped(self.offsets, np.hstack([self.null, self.free]), self.slopes, self._threads)
 
     @cached_property
     def _null_pulls(self) -> Floats:
         """A row's coordinates along `null` vanish as alpha does. This table gives their ratio to it."""
-        return self.solver.solve(lapack.product(self.base.offsets[:, : self.design.terms], self.null))
+        return self.solver.solve(times(self.base.offsets[:, : self.design.terms], self.null, self._threads))

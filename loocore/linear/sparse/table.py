@@ -73,9 +73,36 @@ def as_matrix(levels: Levels) -> Any:
 
 
 def _from_matrix(matrix: Any) -> tuple[Levels, NDArray[np.intp]]:
+    """The one-hot columns of a factor are absorbed, if the matrix is tall and plainly has some."""
     indices, used = _without_unused(matrix.indices, matrix.shape[1])
-    others = scipy.sparse.csr_array((matrix.data, indices, matrix.indptr), (matrix.shape[0], max(len(used), 1)))
-    return Levels(None, 0, with_short_indices(others)), used if len(used) else np.zeros(1, np.intp)
+    places = used if len(used) else np.zeros(1, np.intp)  # the solvers need a column
+    matrix = scipy.sparse.csr_array((matrix.data, indices, matrix.indptr), (matrix.shape[0], len(places)))
+    factor = _widest_factor(matrix) if len(places) <= min(MAX_SIDE, matrix.shape[0]) else range(0)
+    if not factor:
+        return Levels(None, 0, with_short_indices(matrix)), places
+    codes = indices[(indices >= factor.start) & (indices < factor.stop)] - np.int32(factor.start)
+    rest = np.delete(np.arange(len(places)), factor)
+    others = with_short_indices(matrix[:, rest]) if len(rest) else None
+    return Levels(codes, len(factor), others), np.r_[places[factor], places[rest]]
+
+
+def _widest_factor(matrix: Any) -> range:
+    """The most neighbouring columns that have one 1 in every row, in a matrix of zeros and ones."""
+    (rows, columns), indices = matrix.shape, matrix.indices
+    if matrix.nnz < rows or (matrix.data != 1).any():
+        return range(0)
+    before = np.r_[np.int32(-1), indices]  # the column of the row's entry before each
+    before[matrix.indptr] = -1
+    latest = np.full(columns, -1, np.int32)
+    np.maximum.at(latest, indices, before[:-1])
+    # From `firsts` to each column, no row has two entries.
+    firsts, ends = (
+        np.maximum.accumulate(latest) + 1,
+        np.r_[0, np.bincount(indices, minlength=columns).cumsum()],
+    )
+    widths = np.where(ends[1:] - ends[firsts] == rows, np.arange(1, columns + 1) - firsts, 0)
+    last = int(widths.argmax())
+    return range(last + 1 - int(widths[last]), last + 1)
 
 
 def _from_factors(factors: tuple[Factor, ...]) -> tuple[Levels, NDArray[np.intp]]:

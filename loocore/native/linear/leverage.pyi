@@ -1,3 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from loocore.core.types import Floats
 
 def gram_loo(
@@ -5,4 +8,5 @@ def gram_loo(
 ) -> tuple[Floats, Floats, Floats, list[int]] | None: ...
 def transformed_loo(
     design: object, solution: Floats, spread: object, outputs: object, threads: int
-) -> list[int]: ...
+) -> NDArray[np.intp]:
+    """If the design has offsets, `outputs.leverage` must come with that of the sparse columns."""
