@@ -10,7 +10,7 @@ from loocore.core.extras import require
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data, check_level
 from loocore.core.lazy import cached_property
-from loocore.core.printing import brief, listed
+from loocore.core.printing import brief, label, listed
 from loocore.core.quiet import quietly
 from loocore.core.schemes import Scheme, describe_scheme, independent_units
 from loocore.core.types import Floats
@@ -402,6 +402,9 @@ class Result:
         columns_are_responses = self.responses is not None and not self.model.takes_y
         if self.columns and not columns_are_responses:
             lines.append(f"{'column' if len(self.columns) == 1 else 'columns'}  {listed(self.columns)}")
+        if self.columns and self.data.sparse is not None:
+            sizes = [f"{label(self.columns[f.place])} ({len(f.levels):,})" for f in self.data.sparse.factors]
+            lines.append(f"factors and their levels  {listed(sizes)}")
         lines.append(f"{self.loss} risk  {self.risk:.6g}")
         was_summarised = "_summaries" in vars(self)
         summary = self._summary_lines()

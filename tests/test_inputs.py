@@ -47,7 +47,7 @@ FORMS = {
     "reversed": lambda values: np.flip(np.flip(values).copy()),
     "unaligned": unaligned,
     "nothing masked": np.ma.masked_invalid,
-    **{f"pandas {kind}": in_pandas(kind) for kind in ["float64", "Float64", "Int64", "category", "object"]},
+    **{f"pandas {kind}": in_pandas(kind) for kind in ["float64", "Float64", "Int64", "object"]},
     **{f"polars {kind}": in_polars(kind) for kind in [pl.Float64, pl.Int32, pl.Decimal(10, 2)]},
 }
 
@@ -103,7 +103,7 @@ def test_floats_are_not_copied():
 )
 def test_a_missing_value_is_named_by_row_and_column(column):
     frame = (pl if isinstance(column, pl.Series) else pd).DataFrame({"a": X[:, 0], "b": column})
-    fitted = OLS().fit(X, y)
+    fitted = OLS().fit(frame.dropna(), y[1:]) if str(column.dtype) == "category" else OLS().fit(X, y)
     for name, call in [
         ("X", lambda: loo(OLS(), frame, y)),
         ("y", lambda: loo(OLS(), X, frame)),
@@ -133,7 +133,10 @@ def test_a_missing_value_is_named_by_row_and_column(column):
 def test_a_column_that_is_not_numeric_is_named(column):
     frame = (pl if isinstance(column, pl.Series) else pd).DataFrame({"a": X[:, 0], "b": column})
     with pytest.raises(TypeError, match="X column 'b' must hold real numbers"):
-        loo(OLS(), frame, y)
+        loo(KernelRegression(1.0), frame, y)
+    if str(column.dtype) not in ("string", "category", "String", "Categorical"):  # which are factors
+        with pytest.raises(TypeError, match="X column 'b' must hold real numbers"):
+            loo(OLS(), frame, y)
 
 
 @pytest.mark.parametrize(

@@ -221,7 +221,7 @@ def test_what_the_verbs_refuse_is_refused_in_their_words(name, values):
     good = {"X": DAYS[:, None], "y": DAYS, "sample_weight": DAYS}
     bad = good | {name: values}
     with pytest.raises((TypeError, ValueError)) as expected:
-        loo(Ridge(1), bad["X"], bad["y"], weights=bad["sample_weight"])
+        loo(KernelRegression(1), bad["X"], bad["y"], weights=bad["sample_weight"])
 
     ridge, smoother, density = (
         kind([1.0]).fit(**good) for kind in (RidgeCV, KernelRegressionCV, KernelDensityCV)

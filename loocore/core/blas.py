@@ -29,7 +29,7 @@ def algebra(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def interruptible(shape: tuple[int, ...], function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call `function`, whose cost is like that of factoring a matrix of this shape, or of a product with these three sides.
+    """Call `function`. `shape` is that of the matrix that it factors, or the three sides of its product.
 
     LAPACK cannot be stopped, so long work goes to a thread that Ctrl-C abandons. It must change nothing.
     """

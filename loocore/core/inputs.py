@@ -218,10 +218,12 @@ def is_categorical(dtype: Any) -> bool:
 def _convert(values: Any, name: str) -> NDArray[Any]:
     if type(values) is not np.ndarray:
         if hasattr(type(values), "toarray"):
-            raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+            raise TypeError(
+                f"{name} is a sparse matrix, which only OLS and Ridge take, as X; pass {name}.toarray()"
+            )
         if name.startswith("X") and hasattr(type(values), "dtype") and is_categorical(values.dtype):
             raise TypeError(
-                f"{name} is a factor, where real numbers are needed. Only OLS and Ridge take factors"
+                f"{name} must hold real numbers, but it is a factor, which only OLS and Ridge take"
             )
         require_collected(values, name)
         if is_frame(values):

@@ -43,7 +43,7 @@ def _call(name: str, *arguments: Any) -> None:
 
 
 def _in_columns(matrix: Floats) -> tuple[bool, Floats, int]:
-    """Whether Fortran sees its transpose, the array to pass, and the step between the columns that it sees."""
+    """Whether Fortran sees its transpose, the array to pass, and the step between its columns."""
     for is_turned, seen in ((False, matrix), (True, matrix.T)):
         if seen.strides[0] == 8 and seen.strides[1] >= 8 * max(len(seen), 1):
             return is_turned, seen, seen.strides[1] // 8
@@ -60,10 +60,21 @@ def product(left: Floats, right: Floats) -> Floats:
     if min(rows, inner, columns) == 0:
         return np.zeros((rows, columns), order="F")
     result = np.empty((rows, columns), order="F")
-    (turn_left, *first), (turn_right, *second) = _in_columns(left), _in_columns(right)
+    (turn_left, seen, step), (turn_right, *second) = _in_columns(left), _in_columns(right)
+    first = seen, step
     if columns == 1:  # dgemm would first copy `left`
-        shape = first[0].shape
-        _call("dgemv", _flag(turn_left), *shape, 1.0, *first, np.ascontiguousarray(right), 1, 0.0, result, 1)
+        _call(
+            "dgemv",
+            _flag(turn_left),
+            *seen.shape,
+            1.0,
+            *first,
+            np.ascontiguousarray(right),
+            1,
+            0.0,
+            result,
+            1,
+        )
         return result
     arguments = (
         _flag(turn_left),
@@ -140,7 +151,7 @@ def map_rows(rows: Floats, factor: Floats) -> None:
 
 
 def pivoted_factor(matrix: Floats, least_pivot: float) -> tuple[Floats, NDArray[np.intp]]:
-    """The columns of L before the first small pivot, where `matrix[order][:, order]` is L L'; and the order."""
+    """The columns of L before a small pivot, where `matrix[order][:, order]` is L L'; and the order."""
     size, order, rank = len(matrix), np.zeros(len(matrix), _integer()), np.zeros((), _integer())
     if matrix.diagonal().max() <= least_pivot:  # LAPACK always takes the first pivot
         return matrix[:, :0], np.arange(size)

@@ -17,6 +17,7 @@ from loocore.core.inputs import (
     is_categorical,
     is_frame,
     is_missing,
+    require_collected,
     row_index,
 )
 from loocore.core.lazy import load, scipy
@@ -63,6 +64,7 @@ def split_columns(X: Any, factor_places: Collection[int] | None = None) -> tuple
     """The dense numbers and the rest; or else X itself and None. By default, types tell which are factors."""
     if hasattr(type(X), "tocsr"):
         return _split_matrix(X)
+    require_collected(X, "X")
     frame = as_frame(X)
     if not is_frame(frame):
         return X, None
@@ -101,7 +103,9 @@ def _read_factor(column: Any, name: Any, place: int) -> Factor:
     except TypeError:
         raise _unreadable(column, name) from None
     if codes.min(initial=0) < 0:
-        raise ValueError(f"X column {name!r} has a missing level in row {np.argmax(codes < 0)}")
+        raise ValueError(
+            f"X column {name!r} has a missing value in row {np.argmax(codes < 0)}: drop the row, or give it a level"
+        )
     if str(column.dtype) == "object" and len({isinstance(level, str) for level in levels}) > 1:
         raise _unreadable(column, name)
     return Factor(place, levels, codes.astype(np.int32))

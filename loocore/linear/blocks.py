@@ -1,6 +1,7 @@
 """Every hold-out scheme as a list of blocks of rows."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ class Blocks:
         if isinstance(self.scheme, Folds):
             order, starts = self.scheme.groups
             cuts = np.unique(np.r_[np.searchsorted(starts, np.arange(0, self._rows, most_rows)), self.count])
-            for first, stop in zip(cuts[:-1], cuts[1:], strict=True):
+            for first, stop in pairwise(cuts):
                 ends = starts[first : stop + 1] - starts[first]
                 yield Batch(np.arange(first, stop), order[starts[first] : starts[stop]], ends[:-1], ends[1:])
             return

@@ -126,7 +126,7 @@ class Dual:
         )
 
     def coefficients(self, alphas: Floats) -> Floats:
-        """For each response: those of the terms, and then of the sparse columns. `alphas` may have one each."""
+        """For each response: of the terms, and then of the sparse columns. `alphas` may have one each."""
         whole = self.whole
         if len(alphas) == 1:
             pulls = whole.inverse(float(alphas[0])).times(whole.y)
@@ -149,7 +149,7 @@ class Dual:
         return max(float(values.min()) / FLAT, 2 * self.whole.least_penalty()), float(values.max()) * FLAT
 
     def fitted(self, weights: Floats, rows: Rows, alphas: list[float]) -> Iterator[tuple[Floats, Floats]]:
-        """At each penalty: some rows' predictions by the fit with these weights, less a shift; and that shift."""
+        """At each penalty, for the fit with these weights: some rows' shifted predictions, and the shift."""
         trained = np.flatnonzero(weights)
         training = Training(self, trained, weights[trained], self._y[trained], self._most_gain)
         if len(alphas) > EIGEN_WORK:

@@ -183,7 +183,7 @@ def _by_rows(dual: Dual, alpha: float) -> Floats:
 
 
 def _from_slack(slack: Floats, factor: float, null: Floats, noise: float) -> Floats:
-    """I - H is `factor * slack + null @ null.T`. In rows with no part in the null space, the factor cancels."""
+    """I - H is `factor * slack + null @ null.T`. Where `null` is 0, the factor cancels."""
     spare = norms(null, axis=1) > noise
     slack[spare] = slack[spare] * factor + lapack.product(null[spare], null.T)
     return _off_diagonal(-slack / np.maximum(slack.diagonal(), 1e-300)[:, None])

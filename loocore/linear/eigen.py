@@ -1,5 +1,6 @@
 """Tall data with many columns or responses, by BLAS and one eigendecomposition for each training set."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +77,7 @@ class Eigen:
         require(folds.count <= MAX_FOLDS)
         held = [blocks.held(fold) for fold in range(folds.count)]
         parts = [normal_equations(design._replace(order=rows)) for rows in held]
-        gram, cross = (sum(part) for part in zip(*parts, strict=True))
+        gram, cross = (reduce(np.add, part) for part in zip(*parts, strict=True))
         pieces = []
         for fold, (rows, (own_gram, own_cross)) in enumerate(zip(held, parts, strict=True)):
             basis = _by_gram(design, gram - own_gram, cross - own_cross, gram.diagonal())

@@ -74,10 +74,10 @@ class DualPath(_FilteredPath):
         if penalties * (1 + 4 * responses / rows) <= EIGEN_WORK:
             return
         least = np.array([dual.span()[0] if search.grid is None else search.grid.min()])
-        if isinstance(scheme, Folds):
-            if prefers_one_basis(scheme, rows, rows - rows // scheme.count, penalties, responses):
-                with suppress(Untrusted):
-                    self._pieces = dual.folded(scheme, least)
+        trained = rows - rows // scheme.count if isinstance(scheme, Folds) else rows
+        if isinstance(scheme, Folds) and prefers_one_basis(scheme, rows, trained, penalties, responses):
+            with suppress(Untrusted):
+                self._pieces = dual.folded(scheme, least)
         if not self._pieces and dual.can_filter(scheme):
             self._pieces = dual.filtered(scheme, least)
         if not self._pieces:

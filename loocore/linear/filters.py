@@ -148,11 +148,13 @@ def filtered_values(
         residuals[piece.rows] = piece.residuals(alphas)
         if leverage is not None and isinstance(piece, Filtered):
             leverage[piece.rows] = piece.leverage(alphas)
-    return design.outputs_of(residuals, None if leverage is None else leverage.reshape(np.shape(design.y)))
+    return design.outputs_of(
+        residuals, None if leverage is None else leverage.reshape(np.asarray(design.y).shape)
+    )
 
 
 def _banded(filters: Floats, outputs: int) -> tuple[Rows, Floats, Floats]:
-    """As the kernel reads them: where each band starts and its number of planes; the planes; and their mixes."""
+    """For the kernel: each band's start and number of planes; the planes; and their mixes."""
     values, penalties = filters.shape
     if outputs < _WORTH_A_SEARCH or values == 0:
         return np.array([0, penalties, values], np.intp), np.ascontiguousarray(filters), np.eye(penalties)

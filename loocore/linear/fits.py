@@ -1,5 +1,6 @@
 """A fitted linear model: its predictions, and its coefficients by name."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -60,12 +61,19 @@ def _keys(levels: NDArray[Any]) -> list[Any]:
 class LinearFit(Fitted):
     """A fitted linear model: `intercept + X @ slope`, evaluated without cancellation at large offsets."""
 
-    def __init__(self, design: Design, coefficients: Floats, sparse: SparseColumns | None = None) -> None:
-        """For each response, `coefficients` has those of the design's terms, and then of the sparse columns."""
+    def __init__(
+        self,
+        design: Design,
+        coefficients: Floats,
+        sparse: SparseColumns | None = None,
+        undetermined: Sequence[int] = (),
+    ) -> None:
+        """For each response, `coefficients` has those of the terms, and then of the sparse columns."""
         self.n_columns = design.X.shape[1] if sparse is None else sparse.count
-        self._first, self._shape = design.first_slope, np.shape(design.y)[1:]
+        self._first, self._shape = design.first_slope, np.asarray(design.y).shape[1:]
         self._shift, self._coefficients = design.shift, coefficients
         self._effects: list[Effects] = []
+        self._undetermined = [] if sparse is None else sparse.dense_places[list(undetermined)].tolist()
         if sparse is None:
             return
         self._coefficients, rest = coefficients[:, : design.terms].copy(), coefficients[:, design.terms :]
@@ -85,7 +93,7 @@ class LinearFit(Fitted):
 
     @property
     def names(self) -> list[Any]:
-        """Of the entries of `slope`: a column's name or place, and for a factor a pair of that and a level."""
+        """Of the entries of `slope`: a column's name or place, or for a factor (name, level)."""
         names: list[Any] = []
         for name, levels, _ in self._by_column():
             names += [name] if levels is None else [(name, level) for level in levels.tolist()]
@@ -184,5 +192,12 @@ class LinearFit(Fitted):
             table.insert(0, ["", *map(label, names[shown])])
         if count > _MOST_RESPONSES:
             notes.append(f"and {count - _MOST_RESPONSES:,} more responses")
+        if self._undetermined:
+            open_ones = [
+                f"x{place}" if self.columns is None else self.columns[place] for place in self._undetermined
+            ]
+            notes.append(
+                f"the data do not determine the slope of {listed(open_ones)}: these have the least norm"
+            )
         title = "Linear fit" if self.responses is None else f"Linear fit of {listed(self.responses)}"
         return "\n  ".join([title, *aligned(table), *notes])

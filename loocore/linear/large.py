@@ -1,4 +1,4 @@
-"""Dense data with many columns or penalties go to BLAS. Each function gives None if that is not to be trusted."""
+"""Dense data with many columns or penalties go to BLAS. None means that it cannot be trusted."""
 
 from contextlib import suppress
 

@@ -36,9 +36,9 @@ def tune_penalty(search: Search, model: "Ridge") -> list[Curve]:
     data, folds, loss, threads = search.data, search.folds, search.loss, search.threads
     intercept = model.intercept
     if search.grid is not None:
+        if search.grid.ndim != 1:
+            raise ValueError(f"grid must list one penalty a point; its shape is {search.grid.shape}")
         search = replace(search, grid=as_magnitudes(search.grid))
-        if np.ndim(search.grid) != 1:
-            raise ValueError(f"grid must list one penalty a point; its shape is {np.shape(search.grid)}")
     if data.sparse is not None:
         return sparse.run(
             data,

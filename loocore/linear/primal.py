@@ -17,6 +17,7 @@ from loocore.linear.trust import (
     require_responses_in_range,
 )
 from loocore.losses import HeldOut
+from loocore.native.linear.design import copy_terms
 
 _BATCH_NUMBERS = 2**22
 _LEAST_BATCH = 1024  # rows, or BLAS would spend its time on the Gram matrix's own memory
@@ -25,16 +26,13 @@ _LEAST_SLACK = 1e-4
 
 def terms_in_batches(design: Design) -> Iterator[tuple[slice | Rows, Floats]]:
     """Some rows at a time, with their terms in a buffer that the next batch overwrites."""
-    X, order, first = design.X, design.order, design.first_slope
-    count, step = len(X if order is None else order), max(_BATCH_NUMBERS // design.terms, _LEAST_BATCH)
-    layout = "F" if order is None and X.strides[0] < X.strides[1] else "C"
-    buffer = np.empty((min(step, count), design.terms), order=layout)  # type: ignore[call-overload]
+    order, step = design.order, max(_BATCH_NUMBERS // design.terms, _LEAST_BATCH)
+    count = len(design.X if order is None else order)
+    buffer = np.empty((min(step, count), design.terms), order="F")
     for start in range(0, count, step):
-        rows = slice(start, start + step) if order is None else order[start : start + step]
-        terms = buffer[: min(step, count - start)]
-        terms[:, :first] = 1
-        np.subtract(X[rows], design.shift[: X.shape[1]], out=terms[:, first:])
-        yield rows, terms
+        terms = buffer[: count - start]
+        copy_terms(design._replace(y=None), start, terms)
+        yield slice(start, start + step) if order is None else order[start : start + step], terms
 
 
 def normal_equations(design: Design) -> tuple[Floats, Floats]:
@@ -42,7 +40,7 @@ def normal_equations(design: Design) -> tuple[Floats, Floats]:
     shift = design.response_shift
     gram, cross = (np.full((design.terms, width), 0.0, order="F") for width in (design.terms, len(shift)))
     for rows, terms in terms_in_batches(design):
-        y = design.responses[rows] - shift
+        y = np.subtract(design.responses[rows], shift, order="C")
         if design.weights is not None:
             roots = np.sqrt(design.weights[rows])[:, None]
             terms *= roots
@@ -79,8 +77,8 @@ class Primal:
         require(not dominant_blocks(design, blocks))
         residuals = np.empty(design.responses.shape, order="F")
         if folds is not None:
-            for rows in map(blocks.held, range(folds.count)):
-                residuals[rows] = self._without(rows)
+            for fold in map(blocks.held, range(folds.count)):
+                residuals[fold] = self._without(fold)
             return design.outputs_of(residuals)
         leverage = np.empty(len(design.X))
         for rows, terms in terms_in_batches(design):
@@ -94,14 +92,15 @@ class Primal:
 
     def _map(self, rows: slice | Rows, terms: Floats) -> Floats:
         """Put the terms in orthonormal coordinates, and return the full fit's residuals."""
-        residuals = self.design.responses[rows] - self.design.response_shift
+        residuals = np.subtract(self.design.responses[rows], self.design.response_shift, order="F")
         residuals -= lapack.product(terms, self._coefficients)
         lapack.map_rows(terms, self.factor)
         return residuals
 
     def _without(self, rows: Rows) -> Floats:
         """The residuals e + Q (I - Q'WQ)^-1 Q'We of a fold, by a system on its rows or on the terms."""
-        terms = self.design.shifted(rows)[:, : self.design.terms]
+        terms = np.empty((len(rows), self.design.terms), order="F")
+        copy_terms(self.design._replace(y=None, order=rows), 0, terms)
         residuals, roots = self._map(rows, terms), np.sqrt(self.design.row_weights(rows))[:, None]
         weighted, is_small = terms * roots, len(rows) < self.design.terms
         factor = np.eye(min(terms.shape), order="F")

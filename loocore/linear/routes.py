@@ -62,7 +62,8 @@ def hold_out(
     """Ridge regression's held-out values. `alpha` may differ from fold to fold, or from row to row."""
     rows, columns = X.shape
     if columns >= large.MANY_COLUMNS and isinstance(alpha, float):
-        if by_blas := large.hold_out(Design.of(X, y, weights, intercept), alpha, folds, threads):
+        by_blas = large.hold_out(Design.of(X, y, weights, intercept), alpha, folds, threads)
+        if by_blas is not None:
             return by_blas
     if isinstance(folds, Gap):
         design = Design.of(X, y, weights, intercept)

@@ -1,7 +1,8 @@
 """Ridge regression on any X, dense or sparse, with one penalty or with one for each response."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,48 +25,56 @@ Penalty = float | tuple[float, ...]
 _FEW_PENALTIES = 4  # so few are cheaper one by one than through eigenvectors
 
 
+class _Solved(NamedTuple):
+    coefficients: Floats  # for each response: of the terms, and then of all levels or sparse columns
+    undetermined: Sequence[int] = ()  # dense columns that the sparse ones are known to explain wholly
+
+
 def fit(data: Data, intercept: bool, alpha: Penalty, threads: int) -> LinearFit:
     design = Design.of(data.X, data.y, data.weights, intercept)
-    return LinearFit(design, _coefficients(data, intercept, alpha, threads), data.sparse)
+    coefficients, undetermined = _solve(data, design, alpha, threads)
+    return LinearFit(design, coefficients, data.sparse, undetermined)
 
 
-def _coefficients(data: Data, intercept: bool, alpha: Penalty, threads: int) -> Floats:
-    """For each response: those of the terms, and then of all levels or sparse columns."""
+def _solve(data: Data, design: Design, alpha: Penalty, threads: int) -> _Solved:
     if isinstance(alpha, float) and data.sparse is None:
-        return routes.solve(Design.of(data.X, data.y, data.weights, intercept), alpha, threads)
+        return _Solved(routes.solve(design, alpha, threads))
     if isinstance(alpha, float):
-        return _table_coefficients(data, Table.of(data, intercept), alpha, threads)
+        return _solve_table(data, Table.of(data, design.intercept), alpha, threads)
     alphas = _for_each_response(alpha, data)
     if len(set(alpha)) > _FEW_PENALTIES:
         if data.sparse is None:
-            together = large.solve(Design.of(data.X, data.y, data.weights, intercept), alphas, threads)
+            together = large.solve(design, alphas, threads)
             if together is not None:
-                return together
-        elif (table := Table.of(data, intercept)).is_wide:
-            return _table_coefficients(data, table, alpha, threads)
-    parts = [
-        (columns, _coefficients(part, intercept, one, threads))
-        for one, columns, part in _by_penalty(data, alphas)
-    ]
-    columns, coefficients = map(np.concatenate, zip(*parts, strict=True))
-    return coefficients[np.argsort(columns)]
+                return _Solved(together)
+        elif (table := Table.of(data, design.intercept)).is_wide:
+            return _solve_table(data, table, alpha, threads)
+    places, parts = [], []
+    for one, columns, part in _by_penalty(data, alphas):
+        places.append(columns)
+        parts.append(_solve(part, Design.of(part.X, part.y, part.weights, design.intercept), one, threads)[0])
+    return _Solved(np.vstack(parts)[np.argsort(np.concatenate(places))])
 
 
-def _table_coefficients(data: Data, table: Table, alpha: Penalty, threads: int) -> Floats:
-    terms, intercept = table.design.terms, table.design.intercept
+def _solve_table(data: Data, table: Table, alpha: Penalty, threads: int) -> _Solved:
+    terms = table.design.terms
 
-    def on_dense_columns(dense: Data) -> Floats:
-        found = _coefficients(dense, intercept, alpha, threads)
-        shift = Design.of(dense.X, dense.y, dense.weights, intercept).shift
-        found[:, 0] -= found[:, terms:] @ shift[data.X.shape[1] : dense.X.shape[1]]
-        return found
+    def on_table(solver: sparse.Solver) -> _Solved:
+        found = solver.coefficients(np.atleast_1d(alpha))
+        if alpha != 0 or isinstance(solver, Dual):
+            return _Solved(found)
+        return _Solved(found, solver.undetermined_columns().tolist())
 
-    found = sparse.run(
-        data, table, threads, lambda solver: solver.coefficients(np.atleast_1d(alpha)), on_dense_columns
-    )
-    coefficients = np.zeros((len(found), terms + table.declared))
-    coefficients[:, np.r_[:terms, terms + table.places]] = found
-    return coefficients
+    def on_dense_columns(dense: Data) -> _Solved:
+        design = Design.of(dense.X, dense.y, dense.weights, table.design.intercept)
+        found = _solve(dense, design, alpha, threads).coefficients
+        found[:, 0] -= found[:, terms:] @ design.shift[data.X.shape[1] : dense.X.shape[1]]
+        return _Solved(found)
+
+    solved = sparse.run(data, table, threads, on_table, on_dense_columns)
+    coefficients = np.zeros((len(solved.coefficients), terms + table.declared))
+    coefficients[:, np.r_[:terms, terms + table.places]] = solved.coefficients
+    return solved._replace(coefficients=coefficients)
 
 
 def hold_out(data: Data, intercept: bool, alpha: Penalty, scheme: Scheme, threads: int) -> HeldOut:
@@ -84,9 +93,10 @@ def hold_out(data: Data, intercept: bool, alpha: Penalty, scheme: Scheme, thread
 
 def _hold_out_each(data: Data, intercept: bool, alphas: Floats, scheme: Scheme, threads: int) -> HeldOut:
     if len(np.unique(alphas)) > _FEW_PENALTIES:
-        if together := _hold_out_together(data, intercept, alphas, scheme, threads):
+        together = _hold_out_together(data, intercept, alphas, scheme, threads)
+        if together is not None:
             return together
-    shape = np.shape(data.y)
+    shape = np.asarray(data.y).shape
     names = ["predictions", "residuals", "leverage"] if scheme is None else ["predictions", "residuals"]
     fields = {name: np.empty(shape, order="F") for name in names}
     used_blas = False
@@ -128,7 +138,7 @@ def effects(
 
 
 def _for_each_response(alpha: tuple[float, ...], data: Data) -> Floats:
-    responses = np.size(data.y) // len(data.X)
+    responses = np.asarray(data.y).size // len(data.X)
     if len(alpha) != responses:
         raise ValueError(f"alpha has {len(alpha)} values but y has {responses} responses")
     return np.array(alpha)

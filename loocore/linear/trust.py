@@ -41,7 +41,7 @@ def _typical_responses(design: Design) -> Floats:
 
 
 def dominant_blocks(design: Design, blocks: Blocks) -> list[int]:
-    """Those that hold all the large values of a response, whose predictions would be lost in the residuals."""
+    """Those that hold all the large values of a response, whose predictions the residuals would swamp."""
     y, shift = design.responses, design.response_shift
     largest = np.maximum(y.max(axis=0) - shift, shift - y.min(axis=0))
     require((largest < _PLAIN).all())

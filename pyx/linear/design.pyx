@@ -6,7 +6,7 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from loocore.native.common.arrays cimport address, new_vector, view
 from loocore.native.common.matrix cimport Matrix, entry
@@ -15,7 +15,7 @@ from loocore.native.common.simd cimport (
     LANES, ceil_div, first_lanes, keep, less, load, max_lanes, min_lanes, round_up, splat, store, transpose, vabs, vec,
     vmax, vmin, vsqrt, where,
 )
-from loocore.native.common.team cimport Call, Team, alone, begin, end, prefetch, release, run
+from loocore.native.common.team cimport Call, Team, alone, begin, end, failed, prefetch, release, run
 from loocore.native.linear.levels cimport Levels, as_levels, load_row, prefetch_row
 
 cnp.import_array()
@@ -244,6 +244,24 @@ cdef void weigh(const Design* design, const Tile* tile, double* values, Py_ssize
             root = vsqrt(load(tile.weights + i))
             for j in range(columns):
                 store(values + j * PITCH + i, root * load(values + j * PITCH + i))
+
+
+def copy_terms(source, Py_ssize_t first, target):
+    """On one thread, since it runs between calls of BLAS."""
+    cdef Design design = as_design(source)
+    cdef Matrix out = view(target)
+    cdef Py_ssize_t start, j
+    cdef Call call
+    cdef Team team = begin(&call, 1)
+    cdef Tile tile = new_tile(&team, &design)
+    with nogil:
+        for start from first <= start < first + out.rows by TILE_ROWS:
+            if failed(&team):
+                break
+            pack(&design, &tile, start, first + out.rows)
+            for j in range(design.terms):
+                memcpy(entry(&out, start - first, j), tile.values + j * PITCH, tile.count * sizeof(double))
+    end(&team)
 
 
 cdef struct MagnitudeJob:

@@ -19,6 +19,8 @@ from threadpoolctl import threadpool_info
 from loocore import OLS, Ridge, kfold, loo, select
 from loocore.core import lapack
 from loocore.core.schemes import as_folds
+from loocore.linear.design import Design
+from loocore.linear.path import RidgePath
 from loocore.losses import RESPONSE_LOSSES, as_loss
 
 X6 = np.array([(0, 1), (1, 0), (2, 3), (3, 1), (4, 5), (6, 2)])
@@ -357,7 +359,12 @@ def test_a_penalty_for_each_response():
 
 def ridge_path(X, y, weights, labels, loss):
     data = Ridge().read(X, y, weights)
-    return Ridge()._path(data, as_folds(labels, data, None), as_loss(loss, RESPONSE_LOSSES), 1)
+    return RidgePath(
+        Design.of(data.X, data.y, data.weights, True),
+        as_folds(labels, data, None),
+        as_loss(loss, RESPONSE_LOSSES),
+        1,
+    )
 
 
 @pytest.mark.parametrize(

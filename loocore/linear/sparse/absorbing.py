@@ -25,6 +25,7 @@ from loocore.native.linear.sparse import column_sums
 _FEW_FOLDS = 12  # so few are refitted without a look
 _BATCH_NUMBERS = 2**21
 _FLAT = 1e4  # this far beyond the columns' sums of squares, a penalty hardly changes the fit
+_TRACE = 1e-8  # of a null vector: less is rounding
 _NO_SLACK = 1e-10  # without a penalty, a leverage this close to 1 is 1 but for rounding
 
 
@@ -42,7 +43,7 @@ class Absorbing:
         self.sums = LevelSums(table.levels, design.weights, sums[:, 0], threads)
 
     def solution(self, alpha: float) -> Solution:
-        """Factors always depend on each other. A sparse matrix may not, so its penalty alone is tried first."""
+        """Factors always have null vectors. Other columns may not, so their penalty alone is tried first."""
         if alpha > 0 and self.table.levels.codes is None:
             if vars(self).get("_unpenalised") is None:
                 with suppress(Untrusted):
@@ -84,6 +85,15 @@ class Absorbing:
         """For each response: those of the terms, and then of the sparse columns. There is one penalty."""
         solution = self.solution(alphas.item())
         return np.vstack([solution.slopes, solution.effects]).T
+
+    def undetermined_columns(self) -> Rows:
+        """The dense columns that the sparse ones explain wholly, alone or together."""
+        base = self._unpenalised
+        if base is None:
+            return np.zeros(0, np.intp)
+        sizes = np.abs(base.null * np.sqrt(base.sizes)[:, None])
+        is_used = (sizes > _TRACE * sizes.max(axis=0, initial=0)).any(axis=1)
+        return np.flatnonzero(is_used[self.design.first_slope :])
 
     def span(self) -> tuple[float, float]:
         """The penalties below and above which the risk is about flat."""
@@ -128,7 +138,7 @@ class Absorbing:
         return outputs
 
     def fitted(self, weights: Floats, rows: Rows, alphas: list[float]) -> Iterator[tuple[Floats, Floats]]:
-        """At each penalty: some rows' predictions by the fit with these weights, less a shift; and that shift."""
+        """At each penalty, for the fit with these weights: some rows' shifted predictions, and the shift."""
         refit = Absorbing(self.table.with_weights(weights), self._most_gain, self.threads)
         return ((refit.solution(alpha).fitted(rows), refit.design.response_shift) for alpha in alphas)
 
@@ -139,7 +149,8 @@ class Absorbing:
         if blocks.scheme is None:
             chosen = self._sweep(solution, held)
         y, residuals, predictions = (
-            np.reshape(values, (len(design.X), -1)) for values in (design.y, held.residuals, held.predictions)
+            np.asarray(values).reshape(len(design.X), -1)
+            for values in (design.y, held.residuals, held.predictions)
         )
         singular, costly = [], []
         for batch in blocks.batches(_BATCH_NUMBERS // solution.offsets.shape[1] + 1, chosen):

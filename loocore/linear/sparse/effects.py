@@ -57,7 +57,8 @@ def trace_of(a: Part, b: Part, u: Floats, v: Floats) -> float:
         return float(a.middle @ ((left * right) @ b.middle))
     if a.middle.ndim == 1:
         return float((_dense(_times(left.T, right * a.middle[:, None])) * b.middle).sum())
-    return float(np.einsum("ij,ij", _times(a.middle, _dense(left)), _times(_dense(right), b.middle)))
+    first = _times(a.middle, _dense(left))
+    return float(np.einsum("ij,ij", first, first.T if a is b and v is u else _times(_dense(right), b.middle)))
 
 
 def _between(a: Part, b: Part, scales: Floats) -> Any:

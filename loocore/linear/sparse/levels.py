@@ -50,7 +50,7 @@ class LevelSums:
     def counts(self) -> Floats:
         """For each sparse column, the rows that have both it and weight."""
         levels = self.levels
-        counts = [np.zeros(0)]
+        counts: list[Any] = []
         if levels.codes is not None:
             is_plain = self.weights is None
             counts.append(self.totals if is_plain else np.bincount(levels.codes, self._counted, levels.count))
@@ -69,7 +69,7 @@ class LevelSums:
 
     @property
     def pattern(self) -> "LevelSums":
-        """With equal weights in the rows that have any. It has the same dependencies, and shows them better."""
+        """With equal weights in the rows that have any. That shows the same dependencies better."""
         return self._evenly_weighted or self
 
     @cached_property
@@ -197,6 +197,6 @@ class LevelSolver:
     def _null_forms(self, vectors: Floats) -> Floats:
         """m' null m, for each level's means m."""
         sums = self.sums
-        if vectors.shape[1] > _FEW_NULLS:
+        if vectors.shape[1] > _FEW_NULLS and self.null is not None:
             return level_forms(sums.levels, sums.means, self.null, None, sums.threads)
         return np.square(times(sums.means, vectors, sums.threads)).sum(axis=1)

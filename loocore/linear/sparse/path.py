@@ -50,7 +50,7 @@ class _TablePath(Path):
             return solver.hold_out_at(scheme, alphas)
         outputs, rows, stop = [self._design.new_outputs() for _ in alphas], len(solver.design.X), 0
         for train, test in scheme.pairs:
-            weights = np.bincount(train, solver.design.row_weights(train), rows)
+            weights = np.bincount(train, solver.design.row_weights(train), rows).astype(float)
             places, stop = np.arange(stop, stop + len(test)), stop + len(test)
             for held, fitted in zip(outputs, solver.fitted(weights, test, alphas), strict=True):
                 self._design.write(held, places, *fitted)

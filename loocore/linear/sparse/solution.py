@@ -31,7 +31,7 @@ class Base:
     """The dense problem at one penalty. If that is 0, it serves every other penalty too."""
 
     def __init__(self, design: Design, sums: Floats, gram: Floats, solver: LevelSolver) -> None:
-        """`sums` and `gram` are the products of the terms and responses with the sparse columns and the terms."""
+        """`sums` and `gram` are as `column_sums` gives them."""
         self.design, self.sums, self.solver, self.threads = design, sums, solver, solver.sums.threads
         self.sizes = gram.diagonal()
         require_in_range(self.sizes)

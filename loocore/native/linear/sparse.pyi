@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from loocore.core.types import Floats
 
 def column_sums(design: object, threads: int) -> tuple[Floats, Floats]:
-    """The weighted products of the terms and responses with each sparse column, and with the terms (lower part)."""
+    """Weighted products of the terms and responses: with each sparse column; with the terms (lower part)."""
 
 def entries_by_level(levels: object) -> tuple[NDArray[np.int32], NDArray[np.int32]]: ...
 def level_means(
@@ -16,7 +16,7 @@ def level_means(
 
 def sparse_gram(matrix: object, weights: Floats | None, threads: int) -> Floats: ...
 def level_forms(levels: object, means: object, square: Floats, by_row: Floats | None, threads: int) -> Floats:
-    """m' square m for each level's means m. To `by_row` it adds z' square m, for each row's other columns z."""
+    """m' square m for each level's means m. To `by_row` it adds z' square m, for the row's others z."""
 
 def sparse_leverage(
     levels: object,
