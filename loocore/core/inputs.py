@@ -63,6 +63,14 @@ class Data:
             return error
         return ValueError("the computation overflows float64: rescale X, y or the model's parameters")
 
+    def snapshot(self) -> "Data":
+        """A checked copy of X, y and the weights, for a fit to keep."""
+        self.require_finite()
+        y, weights = (
+            None if values is None else np.array(values, order="F") for values in (self.y, self.weights)
+        )
+        return Data(np.array(self.X, order="F"), y, weights)
+
     def take(self, rows: NDArray[Any] | slice) -> "Data":
         y, weights = (None if values is None else values[rows] for values in (self.y, self.weights))
         table = None if self.table is None else _take_rows(self.table, np.arange(len(self.X))[rows])

@@ -103,9 +103,7 @@ def _read_factor(column: Any, name: Any, place: int) -> Factor:
     except TypeError:
         raise _unreadable(column, name) from None
     if codes.min(initial=0) < 0:
-        raise ValueError(
-            f"X column {name!r} has a missing value in row {np.argmax(codes < 0)}: drop the row, or give it a level"
-        )
+        raise ValueError(f"X column {name!r} has a missing value in row {np.argmax(codes < 0)}")
     if str(column.dtype) == "object" and len({isinstance(level, str) for level in levels}) > 1:
         raise _unreadable(column, name)
     return Factor(place, levels, codes.astype(np.int32))

@@ -20,7 +20,7 @@ from loocore.losses import HeldOut
 from loocore.native.linear.downdate import linear_predict
 
 _MOST_LINES = 30
-_MOST_LEVELS = 8  # that are printed one by one
+_MOST_LEVELS = 12  # that are printed one by one
 _MOST_RESPONSES = 4
 
 

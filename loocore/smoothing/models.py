@@ -2,28 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from loocore.core.arrays import raise_unless_finite
 from loocore.core.curve import Curve, as_magnitudes, require_variation
-from loocore.core.folds import Folds
 from loocore.core.inputs import Data, check_number
-from loocore.core.progress import Progress
 from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.losses import DENSITY_LOSSES, EXPONENTIAL, HeldOut, Loss
-from loocore.models import Fitted, FittedDensity, Form, Model, Search
-from loocore.native.gauss.entry import kernel_density, kernel_log_peak, kernel_regression
+from loocore.models import Form, Model, Search
+from loocore.native.gauss.entry import kernel_log_peak
 from loocore.smoothing.choice import choose_density_bandwidth, choose_regression_bandwidth
+from loocore.smoothing.density_fit import KernelDensityFit
 from loocore.smoothing.effects import Density, LocalFit
-from loocore.smoothing.frame import principal_frame
 from loocore.smoothing.radius import data_radius
+from loocore.smoothing.regression_fit import KernelRegressionFit
+from loocore.smoothing.sums import Smoothing, density_sums, regression_sums
 
-MAX_LOCAL_LINEAR_COLUMNS = 100
 _BANDWIDTH_LIMIT = 1e290
 
 
@@ -80,12 +77,12 @@ class KernelDensity(KernelModel):
     losses: ClassVar[dict[str, Loss]] = DENSITY_LOSSES
     takes_y: ClassVar[bool] = False
 
-    def fit_data(self, data: Data, threads: int) -> "KernelDensityFit":
-        return KernelDensityFit(_snapshot(data), _bandwidths(self, data.X.shape[1]))
+    def fit_data(self, data: Data, threads: int) -> KernelDensityFit:
+        return KernelDensityFit(data.snapshot(), _bandwidths(self, data.X.shape[1]))
 
     def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         bandwidths = _bandwidths(self, data.X.shape[1])
-        log_density, integral, fingerprint = _density(
+        log_density, integral, fingerprint = density_sums(
             data, None, folds, bandwidths, loss.adds_integral, threads
         )
         return HeldOut(log_density=log_density, offset=integral, fingerprint=fingerprint)
@@ -147,12 +144,13 @@ class KernelRegression(KernelModel):
         if self.degree and self.stabilizer:
             raise ValueError("degree=1 takes no stabilizer")
 
-    def fit_data(self, data: Data, threads: int) -> "KernelRegressionFit":
-        _bandwidths(self, data.X.shape[1])
-        return KernelRegressionFit(self, _snapshot(data))
+    def fit_data(self, data: Data, threads: int) -> KernelRegressionFit:
+        return KernelRegressionFit(self._smoothing(data), data.snapshot())
 
     def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
-        predictions, residuals, fingerprint = _smooth(self, data, None, folds, threads)
+        predictions, residuals, fingerprint = regression_sums(
+            self._smoothing(data), data, None, folds, threads
+        )
         may_be_rotated = self.degree and data.X.shape[1] > 1
         if may_be_rotated:
             return HeldOut(predictions, residuals, used_blas=True)
@@ -165,72 +163,8 @@ class KernelRegression(KernelModel):
     def form(self) -> Form:
         return Form("regression", stabilizer=self.stabilizer, bandwidth=self.bandwidth, degree=self.degree)
 
-
-class KernelDensityFit(FittedDensity):
-    def __init__(self, data: Data, bandwidths: Floats) -> None:
-        self.n_columns = data.X.shape[1]
-        self._data = data
-        self._bandwidths = bandwidths
-
-    def log_values_at(self, X: Floats, threads: int) -> Floats:
-        return _density(self._data, X, None, self._bandwidths, False, threads)[0]
-
-    def squared_integral(self, threads: int) -> float:
-        return _density(self._data, None, None, self._bandwidths, True, threads)[1]
-
-
-class KernelRegressionFit(Fitted):
-    def __init__(self, model: KernelRegression, data: Data) -> None:
-        self.n_columns = data.X.shape[1]
-        self._model = model
-        self._data = data
-
-    def values_at(self, X: Floats, threads: int) -> Floats:
-        return _smooth(self._model, self._data, X, None, threads)[0]
-
-
-def _density(
-    data: Data, targets: Floats | None, folds: Scheme, bandwidths: Floats, integrate: bool, threads: int
-) -> tuple[Floats, float, int]:
-    with Progress("kernel sums") as progress:
-        return kernel_density(
-            data.X, data.weights, targets, *_exclusion(folds), bandwidths, integrate, threads, progress
-        )
-
-
-def _smooth(
-    model: KernelRegression, data: Data, targets: Floats | None, folds: Scheme, threads: int
-) -> tuple[Floats, Floats | None, int]:
-    assert data.y is not None
-    y, columns = data.y, data.X.shape[1]
-    if model.degree and columns > MAX_LOCAL_LINEAR_COLUMNS:
-        raise ValueError(f"degree=1 takes at most {MAX_LOCAL_LINEAR_COLUMNS} columns; X has {columns}")
-
-    def smooth(X: Floats, at: Floats | None, bandwidths: Floats, **options: Any) -> Any:
-        with Progress("kernel sums") as progress:
-            return kernel_regression(
-                X, y, data.weights, at, *_exclusion(folds), bandwidths,
-                model.stabilizer, model.degree, threads, progress, **options,
-            )  # fmt: skip
-
-    bandwidths = _bandwidths(model, columns)
-    frame = principal_frame(data, bandwidths) if model.degree and columns > 1 else None
-    if frame is None:
-        smoothed = smooth(data.X, targets, bandwidths)
-    else:
-        rotated_targets = None if targets is None else frame.rotate(targets)
-        smoothed = smooth(frame.rotate(data.X), rotated_targets, np.ones(len(frame.axes)), rotated=True)
-        redo = frame.is_far_off(data.X if targets is None else targets)
-        redo |= np.isnan(smoothed[0] if y.ndim == 1 else smoothed[0][:, 0])
-        if redo.any():
-            again = smooth(data.X, targets, bandwidths, wanted=redo)
-            smoothed[0][redo] = again[0][redo]
-            if targets is None:
-                smoothed[1][redo] = again[1][redo]
-    # Only a line can leave the range of y. The risk would show it, but not in every row.
-    if model.degree and (targets is not None or data.weights is not None):
-        raise_unless_finite(smoothed[0])
-    return smoothed
+    def _smoothing(self, data: Data) -> Smoothing:
+        return Smoothing(_bandwidths(self, data.X.shape[1]), self.stabilizer, self.degree)
 
 
 def _bandwidths(model: KernelModel, columns: int) -> Floats:
@@ -250,17 +184,3 @@ def _check_bandwidth(value: object) -> float:
     if not 1 / _BANDWIDTH_LIMIT <= bandwidth <= _BANDWIDTH_LIMIT:
         raise ValueError(f"bandwidth must lie within a factor {_BANDWIDTH_LIMIT:g} of 1, not {bandwidth}")
     return bandwidth
-
-
-def _exclusion(scheme: Scheme) -> tuple[NDArray[np.int32] | None, int, int]:
-    """The labels, the number of folds and the gap."""
-    if scheme is None:
-        return None, 0, 0
-    return (scheme.labels, scheme.count, 0) if isinstance(scheme, Folds) else (None, 0, scheme.width)
-
-
-def _snapshot(data: Data) -> Data:
-    data.require_finite()
-    X, y, weights = (None if v is None else np.array(v, order="F") for v in (data.X, data.y, data.weights))
-    assert X is not None
-    return Data(X, y, weights)

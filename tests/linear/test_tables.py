@@ -297,14 +297,14 @@ def test_other_models_refuse_a_factor_by_name():
 
     frame = pd.DataFrame({"x": np.arange(6.0), "g": pd.Categorical([1, 2] * 3)})
     for model in KernelRegression(1), StabilizedOLS(1, 1), Truncated(OLS(), 9), Shrunk():
-        with pytest.raises(TypeError, match="column 'g' .* is a factor"):
+        with pytest.raises(TypeError, match=r"column 'g' .* is a factor"):
             loo(model, frame, frame.x)
 
 
 def test_too_many_levels_or_columns_are_refused():
     rows = np.arange(20_000)
     frame = pd.DataFrame({"a": pd.Categorical(rows // 2), "b": pd.Categorical(rows % 7000)})
-    with pytest.raises(ValueError, match="7,000 levels between them.*the limit is 6000"):
+    with pytest.raises(ValueError, match=r"7,000 levels between them.*the limit is 6000"):
         loo(OLS(), frame, rows)
     with pytest.raises(ValueError, match="one side to be at most 5000"):
         loo(Ridge(1), scipy.sparse.identity(5001, format="csr"), rows[:5001])
