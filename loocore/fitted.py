@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.core.inputs import Data, as_matrix, column_names
+from loocore.core.inputs import Data, as_matrix, column_names, response_names
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats
 from loocore.losses import HeldOut
+from loocore.plots.fits import plot_density, plot_regression
 
 
 class Fitted:
@@ -36,6 +37,7 @@ class Fitted:
     n_columns: int
     columns: list[Any] | None = None  # their names, if it was fitted on a data frame
     responses: list[Any] | None = None
+    _series: list[Any] | None = None  # the name of a series X. It labels plots, and binds no later input.
 
     def predict(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
         """The fitted value, or the density, at each row of X.
@@ -105,6 +107,15 @@ class Fitted:
         """
         return HeldOut.of(self.values_at(data.X, threads), data)
 
+    def _keep(self, X: ArrayLike, data: Data, threads: int) -> None:
+        """Take what only users ask for. `Model.fit` calls it, and the loops that refit do not."""
+        if data.columns is not None:
+            self.columns = list(data.columns)
+        elif type(X) is not np.ndarray:
+            self._series = response_names(X)
+        if data.responses is not None:
+            self.responses = list(data.responses)
+
     def _at(self, evaluate: Callable[[Floats, int], Floats], X: ArrayLike, n_threads: int | None) -> Floats:
         points = as_matrix(np.atleast_1d(X) if np.isscalar(X) else X, "X")
         columns = column_names(X)
@@ -119,6 +130,153 @@ class Fitted:
             raise ValueError(f"X has {count} columns but the model was fitted on {self.n_columns}")
         if names is not None and self.columns not in (None, list(names)):
             raise ValueError(f"X has the columns {list(names)} but the model was fitted on {self.columns}")
+
+
+class FittedRegression(Fitted):
+    """A fit that is a weighted sum of the responses, and so has standard errors.
+
+    Attributes
+    ----------
+    data : Data
+        Its own copy of X, y and the weights.
+
+    Examples
+    --------
+    >>> from loocore import OLS
+    >>> OLS().fit([0, 1, 2], [1, 3, 5]).data.y
+    array([1., 3., 5.])
+    """
+
+    data: Data
+
+    def standard_error(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        """The standard error of `predict` at each row of X. It ignores bias, and takes rows as independent.
+
+        For a fit sum_j l_j(x) y_j, it is the root of sum_j l_j(x)^2 e_j^2, where e are the leave-one-out
+        residuals. The first call computes those.
+
+        Parameters
+        ----------
+        X : array_like of shape (k, p) or (k,)
+            The points, with the columns that the model was fitted on.
+        n_threads : int, optional
+            By default, the CPUs that the process may use. It never changes the result.
+
+        Returns
+        -------
+        ndarray of shape (k,) or (k, m)
+
+        Examples
+        --------
+        >>> from loocore import OLS
+        >>> OLS().fit([0, 1, 2, 3], [1, 3, 4, 8]).standard_error([1.5]).round(2)
+        array([0.89])
+        """
+        return self._at(self.errors_at, X, n_threads)
+
+    def errors_at(self, X: Floats, threads: int) -> Floats:
+        """Family hook: `standard_error` on a float64 matrix. It raises as `values_at` does.
+
+        Parameters
+        ----------
+        X : ndarray of shape (k, p)
+        threads : int
+
+        Returns
+        -------
+        ndarray of shape (k,) or (k, m)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from loocore import OLS
+        >>> OLS().fit([0, 1, 2, 3], [1, 3, 4, 8]).errors_at(np.array([[1.5]]), 1).round(2)
+        array([0.89])
+        """
+        raise NotImplementedError
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the data, the curve and its pointwise 95% band; for two columns, filled contours.
+
+        Each response gets a panel. It needs the `plot` extra.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from loocore import KernelRegression, laws
+        >>> x, y = laws.NoisySine(frequency=2, noise=0.3).sample(300, rng=0)
+        >>> figure = KernelRegression(0.2).fit(x, y).plot()
+        """
+        return plot_regression(self, self.columns or self._series, ax)
+
+
+class FittedSmoother(FittedRegression):
+    """A fitted curve or surface, with `standard_error`, `derivative` and `plot`.
+
+    Attributes
+    ----------
+    data : Data
+        Its own copy of X, y and the weights.
+
+    Examples
+    --------
+    >>> from loocore import KernelRegression
+    >>> KernelRegression(1, degree=1).fit([0, 1, 2], [1, 3, 5]).predict([1.5]).round(2)
+    array([4.])
+    """
+
+    def derivative(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        """The local polynomial's slope at each row of X; for degree 0, the gradient of the fitted curve.
+
+        Parameters
+        ----------
+        X : array_like of shape (k, p) or (k,)
+            The points, with the columns that the model was fitted on.
+        n_threads : int, optional
+            By default, the CPUs that the process may use. It never changes the result.
+
+        Returns
+        -------
+        ndarray
+            Shaped like X. If y is 2-D, it has a last axis for the responses.
+
+        Examples
+        --------
+        >>> from loocore import KernelRegression
+        >>> KernelRegression(1, degree=1).fit([0, 1, 2], [1, 3, 5]).derivative([0.5, 1.5]).round(2)
+        array([2., 2.])
+        """
+        slopes = self._at(self.slopes_at, X, n_threads)
+        return slopes if np.ndim(X) == 2 else slopes[:, 0]
+
+    def slopes_at(self, X: Floats, threads: int) -> Floats:
+        """Family hook: `derivative` on a float64 matrix. It raises as `values_at` does.
+
+        Parameters
+        ----------
+        X : ndarray of shape (k, p)
+        threads : int
+
+        Returns
+        -------
+        ndarray of shape (k, p) or (k, p, m)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from loocore import KernelRegression
+        >>> KernelRegression(1, degree=1).fit([0, 1, 2], [1, 3, 5]).slopes_at(np.ones((1, 1)), 1).round(2)
+        array([[2.]])
+        """
+        raise NotImplementedError
 
 
 class FittedDensity(Fitted):
@@ -159,6 +317,25 @@ class FittedDensity(Fitted):
         [-1.2, -1154.0]
         """
         return self._at(self.log_values_at, X, n_threads)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the density over a histogram of its data; for two columns, contours. It needs the `plot` extra.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from loocore import KernelDensity, laws
+        >>> figure = KernelDensity(0.3).fit(laws.Normal().sample(500, rng=0)).plot()
+        """
+        return plot_density(self, self.columns or self._series, ax)
 
     def log_values_at(self, X: Floats, threads: int) -> Floats:
         """Family hook: `log_density` on a float64 matrix. NaN or infinity in it raises FloatingPointError.

@@ -18,13 +18,13 @@ from loocore.core.schemes import Gap, Scheme
 from loocore.core.splitters import Splits
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats
-from loocore.fitted import Fitted, FittedDensity
+from loocore.fitted import Fitted, FittedDensity, FittedRegression, FittedSmoother
 from loocore.intervals.terms import Effect
 from loocore.losses import DENSITY_LOSSES, RESPONSE_LOSSES, HeldOut, Loss
 from loocore.own_fits import OwnDensity, OwnFit, checked, read_only
 from loocore.refitting import refit_each
 
-__all__ = ["Fitted", "FittedDensity", "Model"]
+__all__ = ["Fitted", "FittedDensity", "FittedRegression", "FittedSmoother", "Model"]
 
 
 class Form(NamedTuple):
@@ -140,6 +140,7 @@ class Model:
         -------
         Fitted
             It has `predict`. A density also has `log_density`, and a line `slope` and `intercept`.
+            docs/guide.md lists which fits have `standard_error`, `derivative` and `plot`.
 
         Examples
         --------
@@ -148,14 +149,12 @@ class Model:
         array([7., 9.])
         """
         data = self.read(X, y, weights, min_rows=1)
+        threads = thread_count(n_threads)
         try:
-            fitted = self.fit_data(data, thread_count(n_threads))
+            fitted = self.fit_data(data, threads)
         except FloatingPointError:
             raise data.diagnosis() from None
-        if data.columns is not None:
-            fitted.columns = list(data.columns)
-        if data.responses is not None:
-            fitted.responses = list(data.responses)
+        fitted._keep(X, data, threads)
         return fitted
 
     def predict_held_out(
