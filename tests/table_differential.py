@@ -76,11 +76,14 @@ def draw(seed):
         if has("real entries", 0.5):
             extra = np.round(rng.normal(size=(n, rng.integers(1, 15))) * 64) / 16
             X = np.c_[X[:, : rng.integers(1, X.shape[1] + 1)], extra * (rng.random(extra.shape) < 0.15)]
+        if has("wide", 0.3):
+            extra = np.round(rng.normal(size=(n, n + 3)) * 64) / 16
+            X = np.c_[X, extra * (rng.random(extra.shape) < 0.2)]
         table = scipy.sparse.csr_array(X)
 
     weights = rng.uniform(0.1, 3, n) if has("weights", 0.3) else np.ones(n)
     if has("graded weights", 0.1):
-        weights *= powers(-8, 8, n)
+        weights *= powers(-18, 18, n)
     labels, gap = np.arange(n), 0
     if has("folds", 0.3):
         labels = rng.permutation(n) % rng.integers(2, n)

@@ -16,13 +16,13 @@ from loocore.core.types import Floats
 from loocore.intervals.terms import Smoother, Term
 from loocore.linear import large
 from loocore.linear.design import Design
-from loocore.linear.dual import Dual
 from loocore.linear.sparse import routes as sparse
 from loocore.linear.sparse.effects import Part, parts_of, trace_of
 from loocore.linear.sparse.solution import Solution
 from loocore.linear.sparse.table import Table
 from loocore.linear.spectrum import Spectrum
 from loocore.linear.trust import Untrusted
+from loocore.linear.wide.dual import Dual
 from loocore.native.linear.effects import hat_grams
 from loocore.native.linear.gram import gram_solution
 

@@ -10,11 +10,11 @@ from loocore.core.folds import Folds
 from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.linear.design import FLAT, Design
-from loocore.linear.dual import Dual
 from loocore.linear.eigen import Eigen
 from loocore.linear.filters import EIGEN_WORK, Filtered, Fold, filtered_values, prefers_one_basis
-from loocore.linear.path import Path
+from loocore.linear.path import LONG_STEP, Path
 from loocore.linear.trust import Untrusted
+from loocore.linear.wide.dual import Dual
 from loocore.losses import FunctionLoss
 from loocore.models import Search
 
@@ -82,6 +82,7 @@ class DualPath(_FilteredPath):
             self._pieces = dual.filtered(scheme, least)
         if not self._pieces:
             dual.whole.axes_for(least)  # they then serve every penalty
+            self.step = LONG_STEP
 
     @algebra
     def span(self) -> tuple[float, float]:

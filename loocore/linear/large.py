@@ -7,11 +7,11 @@ from loocore.core.folds import Folds
 from loocore.core.schemes import Gap, Scheme
 from loocore.core.types import Floats
 from loocore.linear.design import Design
-from loocore.linear.dual import Dual
 from loocore.linear.eigen import Eigen
 from loocore.linear.filters import filtered_values
 from loocore.linear.primal import Primal
 from loocore.linear.trust import MAX_GAIN, Untrusted, require
+from loocore.linear.wide.dual import Dual
 from loocore.losses import HeldOut
 
 MANY_COLUMNS = 200  # from here on, BLAS beats the fused kernels

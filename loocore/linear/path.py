@@ -20,6 +20,7 @@ from loocore.native.common.scores import mean_score
 from loocore.native.linear.downdate import linear_predict
 from loocore.native.linear.path import path_losses
 
+LONG_STEP = 10**0.5  # of a scan in which each penalty costs a cross-validation
 _BATCH = 64  # penalties a pass
 _MANY_TERMS = 32  # from here on, mapping the rows anew in each pass costs more than keeping them
 

@@ -40,11 +40,12 @@ def tune_penalty(search: Search, model: "Ridge") -> list[Curve]:
             raise ValueError(f"grid must list one penalty a point; its shape is {search.grid.shape}")
         search = replace(search, grid=as_magnitudes(search.grid))
     if data.sparse is not None:
+        table = Table.of(data, intercept)
         return sparse.run(
             data,
-            Table.of(data, intercept),
+            table,
             threads,
-            lambda solver: _curves(table_path(solver, search), search, model),
+            lambda solver: _curves(table_path(solver, search, not sparse.can_be_dense(table)), search, model),
             lambda dense: tune_penalty(replace(search, data=dense), model),
         )
     if isinstance(folds, Splits):

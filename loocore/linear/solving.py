@@ -13,11 +13,11 @@ from loocore.intervals.terms import Effect
 from loocore.linear import large, routes
 from loocore.linear.blocks import Rows
 from loocore.linear.design import Design
-from loocore.linear.dual import Dual
 from loocore.linear.effects import Hat
 from loocore.linear.fits import LinearFit
 from loocore.linear.sparse import routes as sparse
 from loocore.linear.sparse.table import Table
+from loocore.linear.wide.dual import Dual
 from loocore.losses import HeldOut
 
 Penalty = float | tuple[float, ...]

@@ -7,6 +7,7 @@ from loocore.linear.blocks import Blocks
 from loocore.linear.design import Design
 
 MAX_GAIN = 1e5  # of rounding errors. Its root, which is the gain over a QR factorisation's, is under 1000.
+LAST_RESORT_GAIN = 1e10  # where no other route can take over
 _DOMINANT = 1e4
 _SAMPLED_ROWS = 64
 _PLAIN = 1e100

@@ -122,3 +122,11 @@ def test_the_interval_of_many_responses_from_a_sample_of_them_is_close(monkeypat
     low, high = loo(Ridge(5), X, y).interval()
     assert sampled != (low, high)
     assert sampled == pytest.approx((low, high), abs=0.05 * (high - low))
+
+
+@pytest.mark.parametrize("large_columns", [1, 90])
+def test_a_search_on_wide_data_is_not_led_astray_by_large_columns(large_columns, rng):
+    factors = rng.normal(size=(100, 3))
+    X, y = factors @ rng.normal(size=(3, 300)) + rng.normal(size=(100, 300)), factors.sum(axis=1)
+    X[:, :large_columns] = rng.normal(5e4, 2e4, (100, large_columns))
+    assert select(Ridge(), X, y).risk <= min(loo(Ridge(a), X, y).risk for a in (1, 100, 1e12)) * (1 + 1e-6)

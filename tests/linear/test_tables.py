@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from linear_differential import qr_refit
 from linear_oracle import assert_matches, qr_fit, refits
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 from table_differential import fault
@@ -308,3 +309,30 @@ def test_too_many_levels_or_columns_are_refused():
         loo(OLS(), frame, rows)
     with pytest.raises(ValueError, match="one side to be at most 5000"):
         loo(Ridge(1), scipy.sparse.identity(5001, format="csr"), rows[:5001])
+
+
+@pytest.mark.parametrize("has_twins", [False, True])
+@pytest.mark.parametrize("is_full", [False, True])
+def test_a_column_in_raw_units_beside_wide_text(has_twins, is_full, rng, never_dense):
+    X, y = words(60, 200)
+    X = X if has_twins else X + np.eye(60, 200)
+    y = X[:, :5].sum(axis=1) + y[:, 0] / 2
+    X = np.c_[X, rng.lognormal(10, 1, (60, 2)) * (rng.random((60, 2)) < (1 if is_full else 0.3))]
+    table, weights = scipy.sparse.csr_array(X), np.r_[np.ones(58), 0, 0]
+    for labels in np.arange(60), np.arange(60) % 7:
+        result = kfold(Ridge(0.5), table, y, folds=labels, weights=weights)
+        assert_matches(result, refits(X, y, weights, labels, fit=qr_refit, alpha=0.5))
+    expected = qr_refit(X, y[:, None], np.ones(60), X + 1, 0, 0.5)[0][:, 0]
+    assert Ridge(0.5).fit(table, y).predict(X + 1) == pytest.approx(expected, abs=1e-9)
+    on_grid = select(Ridge(), table, y, grid=np.logspace(-2, 14, 17)).risk
+    assert select(Ridge(), table, y).risk <= on_grid * (1 + 1e-4)
+
+
+def test_a_search_reaches_small_penalties_beside_nearly_dependent_columns(rng):
+    codes = rng.integers(12, size=400)
+    levels = np.eye(12)[codes]
+    X = np.c_[levels, levels * (1000 + 300 * codes + (rng.random(400) < 0.1))[:, None]]
+    y = X[:, 12:] @ rng.normal(size=12) + rng.normal(size=400)
+    assert select(Ridge(), scipy.sparse.csr_array(X), y).risk == pytest.approx(
+        select(Ridge(), X, y).risk, rel=1e-4
+    )

@@ -107,8 +107,6 @@ class Absorbing:
             return 1 / _FLAT, _FLAT
         row_weight = 1.0 if design.weights is None else design.weights[design.weights > 0].mean()
         low = min(sizes.min(), row_weight) / _FLAT
-        if self.table.levels.codes is None and self._unpenalised is None:
-            low = max(low, 10 * sparse.max() / self._most_gain)
         return float(low), float(sizes.max() * _FLAT)
 
     def hold_out(self, scheme: Scheme, alpha: float) -> HeldOut:

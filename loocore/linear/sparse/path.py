@@ -6,32 +6,31 @@ from loocore.core.blas import algebra
 from loocore.core.splitters import Splits
 from loocore.core.types import Floats
 from loocore.linear.design import Design
-from loocore.linear.dual import Dual
 from loocore.linear.fast_paths import DualPath
-from loocore.linear.path import Path
+from loocore.linear.path import LONG_STEP, Path
 from loocore.linear.sparse.routes import Solver
+from loocore.linear.trust import Untrusted
+from loocore.linear.wide.dual import Dual
 from loocore.losses import HeldOut
 from loocore.models import Search
 
 _KEPT_NUMBERS = 2**24  # of held-out values, while the folds are refitted in turn
 
 
-def table_path(solver: Solver, search: Search) -> Path:
+def table_path(solver: Solver, search: Search, is_last_resort: bool) -> Path:
     if isinstance(solver, Dual) and not isinstance(search.folds, Splits):
         return DualPath(solver, search.folds, search)
-    return _TablePath(solver, search)
+    return _TablePath(solver, search, is_last_resort and search.grid is None)
 
 
 class _TablePath(Path):
-    """No factorisation serves every penalty, so the scan takes longer steps."""
+    step = LONG_STEP
 
-    step = 10**0.5
-
-    def __init__(self, solver: Solver, search: Search) -> None:
+    def __init__(self, solver: Solver, search: Search, skips_untrusted: bool) -> None:
         scored = search.scored
         design = Design.of(scored.X, scored.y, scored.weights, solver.design.intercept)
         super().__init__(design, search.loss, search.threads)
-        self._solver, self._scheme = solver, search.folds
+        self._solver, self._scheme, self._skips_untrusted = solver, search.folds, skips_untrusted
 
     @algebra
     def span(self) -> tuple[float, float]:
@@ -39,9 +38,20 @@ class _TablePath(Path):
 
     @algebra
     def _batch(self, alphas: Floats) -> Floats:
-        step = _KEPT_NUMBERS // self._design.responses.size + 1
-        batches = (alphas[start : start + step].tolist() for start in range(0, len(alphas), step))
-        return np.array([self.mean_losses(held) for batch in batches for held in self._hold_out(batch)])
+        """If `skips_untrusted`, they ascend, and the risk is infinite up to the first that is trusted."""
+        risks = np.full((len(alphas), self._design.responses.shape[1]), np.inf)
+        step, start = _KEPT_NUMBERS // self._design.responses.size + 1, 0
+        while start < len(alphas):
+            try:
+                outputs = self._hold_out(alphas[start : start + step].tolist())
+            except Untrusted:
+                if not self._skips_untrusted or start == len(alphas) - 1:
+                    raise
+                start += 1
+                continue
+            risks[start : start + step] = [self.mean_losses(held) for held in outputs]
+            start += step
+        return risks
 
     def _hold_out(self, alphas: list[float]) -> list[HeldOut]:
         solver, scheme = self._solver, self._scheme
