@@ -14,6 +14,7 @@ from loocore.intervals import IntervalWarning
 from loocore.linear.mean import Mean
 from loocore.linear.ridge import OLS, Ridge
 from loocore.linear.stabilized import StabilizedOLS
+from loocore.loess.model import Loess
 from loocore.models import Model
 from loocore.results import Result
 from loocore.selection import Selection, select
@@ -62,6 +63,7 @@ __all__ = [
     "IntervalWarning",
     "KernelDensity",
     "KernelRegression",
+    "Loess",
     "Mean",
     "Model",
     "Ranking",

@@ -1,0 +1,1 @@
+"""What pyx/loess offers to Python. A `sample` and `targets` are those of `loocore.loess.sample`."""

@@ -1,0 +1,3 @@
+from loocore.core.types import Floats
+
+def build_tree(sample: object, threads: int) -> Floats: ...
