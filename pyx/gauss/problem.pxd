@@ -23,6 +23,10 @@ cdef enum Output:
     SUMS  # every term about the target
     BOUNDED_SUMS  # the same, scaled against underflow, and bounds on their errors
     ROUGH_TOTAL  # channel 0 with the row itself, accurate only beside the average row
+    GRADIENTS  # this and those below are for finishers/variation.pyx
+    SLOPES
+    SHARES
+    ERRORS
 
 cdef enum:
     SCAN_BLOCK = 65536  # rows in a task of a plain pass
@@ -41,6 +45,8 @@ cdef struct Problem:
     double* out  # column-major
     double* residuals  # or NULL
     double* pair_total  # NULL, or gets the weighted sum over all pairs of a kernel sqrt(2) times as wide
+    double* shares  # for ERRORS: the output of SHARES
+    double log_factor  # for ERRORS: of every output
     const uint8_t* settings  # NULL, or a plan.Setting for each route
 
     # Filled in by `survey`.
@@ -68,6 +74,10 @@ cdef struct Field:  # a term, or the sum of a channel's magnitudes
 
 cdef inline bint fits_lines(const Problem* p) noexcept nogil:
     return p.output == PREDICTION and p.weight_order > 0
+
+
+cdef inline bint finds_variation(const Problem* p) noexcept nogil:
+    return p.output >= GRADIENTS
 
 
 cdef inline Py_ssize_t scattered_row(Py_ssize_t i, Py_ssize_t rows) noexcept nogil:

@@ -18,7 +18,9 @@ from loocore.native.gauss.exclusion cimport is_hidden
 from loocore.native.gauss.finishers.lines cimport slope_share
 from loocore.native.gauss.finishers.tally cimport clear_sums
 from loocore.native.gauss.kernel cimport kernel_of, negligible_excess
-from loocore.native.gauss.problem cimport PREDICTION, Problem, first_term, fits_lines, order_of, product_term
+from loocore.native.gauss.problem cimport (
+    PREDICTION, Problem, finds_variation, first_term, fits_lines, order_of, product_term,
+)
 
 cdef struct Growth:
     Tree tree
@@ -195,7 +197,7 @@ cdef inline void sum_leaf(Query* q, Py_ssize_t start, Py_ssize_t d, bint monomia
                     for j in range(LEAF):
                         moments[j] = vabs(moments[j])
                     q.t.reach[a] = q.t.reach[a] + leaf_dot(moments, NULL)
-    if monomials and p.output == PREDICTION:  # a slope can rest on sources of little weight
+    if monomials and (p.output == PREDICTION or finds_variation(p)):  # a slope can rest on sources of little weight
         least = least * slope_share(p, &q.t)
     q.limit = negligible_excess(least)
 
@@ -264,7 +266,7 @@ cdef bint recentre(Query* q) noexcept nogil:
     cdef const vec* sums = q.t.sums
     cdef Py_ssize_t a
     cdef bits moved = less(splat(0.0), splat(0.0))
-    if not fits_lines(p) or q.tree.omitted > 0:
+    if not (fits_lines(p) or (finds_variation(p) and p.weight_order)) or q.tree.omitted > 0:
         return False
     for a in range(p.d):
         moved = moved | less(0.99 * sums[product_term(p.d, a, a)], sums[1 + a] / sums[0] * sums[1 + a])

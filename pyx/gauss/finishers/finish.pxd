@@ -9,8 +9,9 @@ from loocore.native.gauss.exclusion cimport hides_other_rows, training_weight
 from loocore.native.gauss.finishers.lines cimport fit_any_lines
 from loocore.native.gauss.finishers.sums cimport put_bounded_sums, put_sums
 from loocore.native.gauss.finishers.tally cimport Tally, put_prediction
+from loocore.native.gauss.finishers.variation cimport put_variation
 from loocore.native.gauss.problem cimport (
-    BOUNDED_SUMS, LOG_DENSITY, PREDICTION, SUMS, TOLERANCE, Problem, channel_at, fits_lines,
+    BOUNDED_SUMS, LOG_DENSITY, PREDICTION, SUMS, TOLERANCE, Problem, channel_at, finds_variation, fits_lines,
 )
 
 
@@ -69,6 +70,8 @@ cdef inline int finish(const Problem* p, const Tally* t, Lanes rows, vec exponen
         ok = put_sums(p, t, rows, vexp(exponent) if scaled else splat(1.0))
     elif p.output == BOUNDED_SUMS:
         ok = put_bounded_sums(p, t, rows, exponent, scaled)
+    elif finds_variation(p):
+        ok = put_variation(p, t, rows, exponent, scaled)
     else:
         ok = put_rough_total(p, t, rows, exponent)
     return ~lane_flags(ok) & ((1 << rows.count) - 1)

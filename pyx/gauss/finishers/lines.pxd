@@ -15,3 +15,15 @@ cdef inline vec slope_share(const Problem* p, const Tally* t) noexcept nogil:
     for a in range(p.d):
         share = vmin(1e-4 * t.sums[product_term(p.d, a, a)] / (t.sums[0] * (1.0 + vabs(t.offset[a]))), share)
     return share
+
+
+cdef inline void solve_factored(const vec* factor, Py_ssize_t d, vec* v) noexcept nogil:
+    """Solve L D L' x = v in place. `factor` holds L below its diagonal and 1 / D on it."""
+    cdef Py_ssize_t a, b
+    for a in range(d):
+        for b in range(a):
+            v[a] = v[a] - factor[a * d + b] * v[b]
+    for a in reversed(range(d)):
+        v[a] = v[a] * factor[a * d + a]
+        for b in range(a + 1, d):
+            v[a] = v[a] - factor[b * d + a] * v[b]

@@ -6,18 +6,6 @@ from loocore.native.gauss.finishers.tally cimport Tally, put_prediction, size_of
 from loocore.native.gauss.problem cimport TOLERANCE, UNDERFLOW, Problem, first_term, product_term
 
 
-cdef inline void solve_factored(const vec* factor, Py_ssize_t d, vec* v) noexcept nogil:
-    """Solve L D L' x = v in place. `factor` holds L below its diagonal and 1 / D on it."""
-    cdef Py_ssize_t a, b
-    for a in range(d):
-        for b in range(a):
-            v[a] = v[a] - factor[a * d + b] * v[b]
-    for a in reversed(range(d)):
-        v[a] = v[a] * factor[a * d + a]
-        for b in range(a + 1, d):
-            v[a] = v[a] - factor[b * d + a] * v[b]
-
-
 cdef vec rotation_error(const Problem* p, const Tally* t, Lanes rows) noexcept nogil:
     """The relative error in the sums that rounding the coordinates amounts to."""
     cdef vec rounding, error = splat(0.0)

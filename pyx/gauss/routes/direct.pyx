@@ -12,7 +12,7 @@ from loocore.native.gauss.finishers.finish cimport finish
 from loocore.native.gauss.finishers.tally cimport measure_reach, prefetch_outputs
 from loocore.native.gauss.flags cimport flag_lanes, new_flags
 from loocore.native.gauss.job cimport Job, has_all_sources, targets_are_sources
-from loocore.native.gauss.problem cimport PREDICTION, Problem
+from loocore.native.gauss.problem cimport PREDICTION, Problem, finds_variation
 from loocore.native.gauss.tree cimport (
     Query, find_pivots, grow_tree, new_query, pivot_square, recentre, sum_about_pivots,
 )
@@ -59,7 +59,7 @@ cdef void sum_batch(void* context, Py_ssize_t batch, int thread) noexcept nogil:
         if p.weight_order:
             for a in range(p.d):
                 measure_reach(p, &q.t, a)
-        if lost and p.output <= PREDICTION:  # distances overflow
+        if lost and (p.output <= PREDICTION or finds_variation(p)):  # distances overflow
             fail(job.team, NOT_FINITE)
         flag_lanes(job.pending + i, finish(p, &q.t, rows, exponent, True))
 

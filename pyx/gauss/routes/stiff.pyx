@@ -6,7 +6,7 @@
 # and each needs weights only relative to its own anchor, so a slope can rest on weights far below float64.
 # The geometry is done with twice the digits, since thin triangles magnify its rounding.
 
-from libc.math cimport INFINITY, fabs, log
+from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
@@ -23,7 +23,7 @@ from loocore.native.gauss.cloud cimport Cloud
 from loocore.native.gauss.exclusion cimport is_hidden, target_owners
 from loocore.native.gauss.finishers.tally cimport put_prediction
 from loocore.native.gauss.job cimport Job, has_all_sources
-from loocore.native.gauss.problem cimport UNDERFLOW, Problem, fits_lines
+from loocore.native.gauss.problem cimport ERRORS, SLOPES, UNDERFLOW, Problem, fits_lines
 from loocore.native.gauss.tree cimport LEAF, Query, exact_excess, find_pivots, new_query, node_excess
 
 cdef extern from *:
@@ -226,12 +226,18 @@ cdef inline Wide misfit(const Plane* plane, const Pack* pack, Py_ssize_t channel
     return without_noise(total, WIDE_NOISE * size)
 
 
+cdef inline vec relative_root(const Pack* pack, const Pack* anchor) noexcept nogil:
+    """The root of each row's weight and kernel, over the anchor's."""
+    cdef vec gap = (anchor.excess.high - pack.excess.high) + (anchor.excess.low - pack.excess.low)
+    # Only rows with no share of this anchor can reach the clamp.
+    return vexp(vmin(0.25 * gap, splat(500.0))) * (pack.root_weight / anchor.root_weight)
+
+
 cdef void form_equations(const Plane* plane, vec* system, vec* sizes) noexcept nogil:
     """A row for each anchor, in units of its weight; a column for each anchor, then each channel."""
     cdef Py_ssize_t i, j, k, c, unknowns = plane.unknowns, channels = plane.q.p.channels, width = unknowns + channels
     cdef vec* values = sizes + channels
     cdef const Pack* pack
-    cdef const Pack* anchor
     cdef vec root, weighted
     memset(system, 0, (unknowns * width + channels) * sizeof(vec))
     for i in range(plane.count - 1):
@@ -241,10 +247,7 @@ cdef void form_equations(const Plane* plane, vec* system, vec* sizes) noexcept n
         for c in range(1, channels):
             values[unknowns + c] = misfit(plane, pack, c).high
         for k in range(unknowns):
-            anchor = &plane.anchors[k].row
-            root = (anchor.excess.high - pack.excess.high) + (anchor.excess.low - pack.excess.low)
-            # Only rows with no share of this anchor can reach the clamp.
-            root = vexp(vmin(0.25 * root, splat(500.0))) * (pack.root_weight / anchor.root_weight)
+            root = relative_root(pack, &plane.anchors[k].row)
             weighted = root * values[k] * root
             for j in range(width):
                 system[k * width + j] = system[k * width + j] + weighted * values[j]
@@ -272,6 +275,12 @@ cdef void solve_equations(vec* system, Py_ssize_t unknowns, Py_ssize_t width) no
                     system[i * width + j] = system[i * width + j] - factor * system[k * width + j]
 
 
+cdef inline bint is_constant(const Plane* plane, Py_ssize_t k) noexcept nogil:
+    """Whether an anchor stands for a column that is constant in all sources, loaded or not."""
+    cdef Py_ssize_t column = plane.anchors[k].column
+    return column > 0 and plane.q.p.low[column - 1] == plane.q.p.high[column - 1]
+
+
 cdef double settled_excess(const Plane* plane, double share) noexcept nogil:
     """The excess past which no source can move a prediction that is `share` of the largest response."""
     cdef const Query* q = plane.q
@@ -281,6 +290,8 @@ cdef double settled_excess(const Plane* plane, double share) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(plane.unknowns):
         mix = fabs(lane(target.mix[plane.anchors[k].column].high, 0))
+        if q.p.output == SLOPES and not is_constant(plane, k):  # a slope rests on every anchor
+            mix += 1 / plane.anchors[k].height
         if mix > 0:
             last, gain = max(last, lane(plane.anchors[k].row.excess.high, 0)), gain + mix
     for k in range(plane.unknowns):
@@ -292,6 +303,66 @@ cdef double settled_excess(const Plane* plane, double share) noexcept nogil:
     return last + 2 * log(1e13 * gain * (extent + last) * q.p.total_weight) - 4 * log(weakest) - 2 * log(share)
 
 
+cdef inline vec plane_at(const Plane* plane, const vec* system, const Pack* pack, Py_ssize_t c) noexcept nogil:
+    """The solved plane at rows whose responses are 0."""
+    cdef Py_ssize_t k, width = plane.unknowns + plane.q.p.channels
+    cdef vec value = -misfit(plane, pack, c).high
+    for k in range(plane.unknowns):
+        value = value + pack.mix[plane.anchors[k].column].high * system[k * width + plane.unknowns + c]
+    return value
+
+
+cdef void put_slopes(const Plane* plane, const vec* system, Py_ssize_t c, Py_ssize_t row) noexcept nogil:
+    """Each row of the ridge is a step of one bandwidth along an axis."""
+    cdef const Problem* p = plane.q.p
+    cdef const Pack* ridge = plane.packs + plane.count - 1 - ceil_div(p.d, LANES)
+    cdef Py_ssize_t a
+    cdef double rise
+    for a in range(p.d):
+        rise = lane(plane_at(plane, system, ridge + a // LANES, c), a % LANES)
+        p.out[((c - 1) * p.d + a) * p.targets.rows + row] = rise * p.scale[a] / p.unit[c]
+
+
+cdef double put_error(Plane* plane, vec* system, Py_ssize_t row) noexcept nogil:
+    """The one response is the residuals. It writes their standard error, and returns that in their unit."""
+    cdef const Problem* p = plane.q.p
+    cdef Py_ssize_t i, j, k, unknowns = plane.unknowns, width = unknowns + p.channels
+    cdef Py_ssize_t used = unknowns if p.weight_order else 1
+    cdef const Pack* pack = plane.packs + plane.count - 1
+    cdef vec share, root, squares = splat(0.0)
+    # Each source's share is a mix of its terms in the equations. The transposed equations give that mix.
+    for k in range(used):
+        for j in range(k):
+            system[k * width + j], system[j * width + k] = system[j * width + k], system[k * width + j]
+        system[k * width + used] = keep(first_lanes(1), pack.mix[plane.anchors[k].column].high)
+    solve_equations(system, used, width)
+    for i in range(plane.count - 1):
+        pack, share = plane.packs + i, splat(0.0)
+        for k in range(used):
+            root = relative_root(pack, &plane.anchors[k].row)
+            share = share + root * pack.mix[plane.anchors[k].column].high * root * system[k * width + used]
+        share = share * pack.responses[1]
+        squares = squares + share * share
+    p.out[row] = sqrt(sum_lanes(squares)) / p.unit[1]
+    return sqrt(sum_lanes(squares))
+
+
+cdef double error_of_mean(Plane* plane, vec* system, Py_ssize_t row) noexcept nogil:
+    """As `predict_by_anchors`, but a local mean has one anchor and one equation."""
+    cdef const Pack* anchor = &plane.anchors[0].row
+    cdef Py_ssize_t i
+    cdef vec root
+    memset(plane.anchored, 0, plane.unknowns)
+    choose_anchor(plane, plane.anchors)
+    system[0] = splat(0.0)
+    for i in range(plane.count - 1):
+        root = relative_root(plane.packs + i, anchor)
+        system[0] = system[0] + root * plane.packs[i].mix[0].high * root
+    cdef double share = min(max(put_error(plane, system, row), UNDERFLOW), 1)
+    cdef double needed = 2 * log(1e13 * plane.q.p.total_weight) - 4 * log(lane(anchor.root_weight, 0)) - 2 * log(share)
+    return lane(anchor.excess.high, 0) + needed
+
+
 cdef double predict_by_anchors(Plane* plane, vec* system, Lanes row) noexcept nogil:
     """Write the prediction from the loaded sources, and return the excess up to which it needs them."""
     cdef const Problem* p = plane.q.p
@@ -300,17 +371,22 @@ cdef double predict_by_anchors(Plane* plane, vec* system, Lanes row) noexcept no
     cdef vec* sizes = system + plane.unknowns * width
     cdef double share = 1
     cdef vec value
+    if p.weight_order == 0:
+        return error_of_mean(plane, system, row.index[row.start])
     memset(plane.anchored, 0, plane.unknowns)
     for k in range(plane.unknowns):
         choose_anchor(plane, plane.anchors + k)
         eliminate(plane, k)
     form_equations(plane, system, sizes)
+    if p.output == ERRORS:
+        return settled_excess(plane, min(max(put_error(plane, system, row.index[row.start]), UNDERFLOW), 1))
     solve_equations(system, plane.unknowns, width)
     for c in range(1, p.channels):
-        value = -misfit(plane, target, c).high
-        for k in range(plane.unknowns):
-            value = value + target.mix[plane.anchors[k].column].high * system[k * width + plane.unknowns + c]
-        put_prediction(p, c, row, value)
+        value = plane_at(plane, system, target, c)
+        if p.output == SLOPES:
+            put_slopes(plane, system, c, row.index[row.start])
+        else:
+            put_prediction(p, c, row, value)
         if p.bound[c] > 0:
             share = min(share, max(sum_lanes(sizes[c]) / sum_lanes(sizes[0]), fabs(lane(value, 0)), UNDERFLOW))
     return settled_excess(plane, share)
@@ -345,6 +421,7 @@ cdef void fit_stiff_batch(void* context, Py_ssize_t batch, int thread) noexcept 
     cdef Query q = new_query(p, &job.tree, thread)
     cdef Plane plane
     cdef Py_ssize_t i, a, near = 0
+    q.slack = 0  # the limits count from the very nearest source
     plane.q, plane.unknowns, plane.leaf_room = &q, p.d + 1, 0
     plane.anchors = <Anchor*>allocate(&solo, plane.unknowns * sizeof(Anchor))
     plane.anchored = <uint8_t*>allocate(&solo, plane.unknowns)
@@ -360,7 +437,7 @@ cdef void fit_stiff_batch(void* context, Py_ssize_t batch, int thread) noexcept 
 
 
 cdef bint stiff_applies(const Job* job) noexcept nogil:
-    return fits_lines(job.p) and has_all_sources(job) and not job.p.rotated
+    return (fits_lines(job.p) or job.p.output in (SLOPES, ERRORS)) and has_all_sources(job) and not job.p.rotated
 
 
 cdef void run_stiff(Team* team, Job* job) noexcept nogil:
