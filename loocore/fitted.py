@@ -107,8 +107,25 @@ class Fitted:
         """
         return HeldOut.of(self.values_at(data.X, threads), data)
 
-    def _keep(self, X: ArrayLike, data: Data, threads: int) -> None:
-        """Take what only users ask for. `Model.fit` calls it, and the loops that refit do not."""
+    def keep_input(self, X: ArrayLike, data: Data, threads: int) -> None:
+        """Family hook: keep what only users ask for. `Model.fit` calls it, and the loops that refit do not.
+
+        Parameters
+        ----------
+        X : array_like
+            As it was given.
+        data : Data
+        threads : int
+
+        Examples
+        --------
+        >>> from loocore import OLS
+        >>> data = OLS().read([0, 1, 2], [1, 3, 5], None)
+        >>> fit = OLS().refit(data, 1)
+        >>> fit.keep_input(data.X, data, 1)
+        >>> fit.data.y
+        array([1., 3., 5.])
+        """
         if data.columns is not None:
             self.columns = list(data.columns)
         elif type(X) is not np.ndarray:
@@ -170,7 +187,7 @@ class FittedRegression(Fitted):
         --------
         >>> from loocore import OLS
         >>> OLS().fit([0, 1, 2, 3], [1, 3, 4, 8]).standard_error([1.5]).round(2)
-        array([0.89])
+        array([0.75])
         """
         return self._at(self.errors_at, X, n_threads)
 
@@ -191,7 +208,7 @@ class FittedRegression(Fitted):
         >>> import numpy as np
         >>> from loocore import OLS
         >>> OLS().fit([0, 1, 2, 3], [1, 3, 4, 8]).errors_at(np.array([[1.5]]), 1).round(2)
-        array([0.89])
+        array([0.75])
         """
         raise NotImplementedError
 
@@ -319,7 +336,7 @@ class FittedDensity(Fitted):
         return self._at(self.log_values_at, X, n_threads)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the density over a histogram of its data; for two columns, contours. It needs the `plot` extra.
+        """Draw the density over its histogram; for two columns, contours. It needs the `plot` extra.
 
         Parameters
         ----------
@@ -384,3 +401,8 @@ class FittedDensity(Fitted):
 
     def test_on(self, data: Data, threads: int) -> HeldOut:
         return HeldOut(log_density=self.log_values_at(data.X, threads))
+
+
+def require_rows_to_hold_out(data: Data) -> None:
+    if (len(data.X) if data.weights is None else np.count_nonzero(data.weights)) < 2:
+        raise ValueError("a standard error needs at least 2 rows with weight, to leave one out")

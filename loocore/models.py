@@ -154,7 +154,7 @@ class Model:
             fitted = self.fit_data(data, threads)
         except FloatingPointError:
             raise data.diagnosis() from None
-        fitted._keep(X, data, threads)
+        fitted.keep_input(X, data, threads)
         return fitted
 
     def predict_held_out(

@@ -119,13 +119,7 @@ class _Thin(_Parted):
 
     def __init__(self, design: Design, alpha: float, threads: int) -> None:
         self.design, self._threads = Design.of(design.X, None, design.weights, design.intercept), threads
-        factor = gram_solution(self.design, alpha, threads)
-        self.triangular = factor is not None
-        if factor is None:
-            spectrum = _spectrum(design, threads)
-            factor = spectrum.orthonormal()[0]
-            factor[design.first_slope :] *= np.sqrt(spectrum.shrinks(alpha))[:, None]
-        self.transform = factor
+        self.transform, self.triangular = hat_transform(design, alpha, threads)
 
     def cross(self, a: Term, second: Term | None) -> float:
         """The terms have these forms as their smoothers."""
@@ -163,6 +157,18 @@ class _Thin(_Parted):
 
 
 _Form = _Whole | _InParts | _Thin
+
+
+def hat_transform(design: Design, alpha: float, threads: int) -> tuple[Floats, bool]:
+    """A map from the terms to coordinates whose products give H, and whether it is triangular."""
+    if not design.is_wide:
+        factor = gram_solution(Design.of(design.X, None, design.weights, design.intercept), alpha, threads)
+        if factor is not None:
+            return factor, True
+    spectrum = _spectrum(design, threads)
+    factor = spectrum.orthonormal()[0]
+    factor[design.first_slope :] *= np.sqrt(spectrum.shrinks(alpha))[:, None]
+    return factor, False
 
 
 def _spectrum(design: Design, threads: int) -> Spectrum:

@@ -1,6 +1,6 @@
 """A fitted linear model: its predictions, and its coefficients by name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,20 +8,25 @@ from numpy.typing import ArrayLike, NDArray
 
 from loocore.core.arrays import raise_unless_finite
 from loocore.core.inputs import Data, column_names, is_frame
-from loocore.core.lazy import cached_property
+from loocore.core.lazy import cached_property, scipy
 from loocore.core.printing import aligned, label, listed
 from loocore.core.quiet import quietly
 from loocore.core.tables import Factor, SparseColumns, as_frame, split_columns
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats
-from loocore.fitted import Fitted
+from loocore.fitted import FittedRegression, require_rows_to_hold_out
+from loocore.linear.blocks import Rows
 from loocore.linear.design import Design
+from loocore.linear.sandwich import Sandwich
 from loocore.losses import HeldOut
 from loocore.native.linear.downdate import linear_predict
+
+Sandwiches = list[tuple[Rows, Sandwich]]  # each with its responses
 
 _MOST_LINES = 30
 _MOST_LEVELS = 12  # that are printed one by one
 _MOST_RESPONSES = 4
+_NOT_LINEAR = "StabilizedOLS has no standard error or band: clipping makes its fit nonlinear in y"
 
 
 class Effects:
@@ -32,15 +37,29 @@ class Effects:
 
     def at(self, factor: Factor, name: Any) -> Floats:
         """In each row of a factor that was read anew. A level that the fit has not seen has 0."""
-        if factor.levels is self.levels or np.array_equal(factor.levels, self.levels):
+        if factor.levels is self.levels:
             return self.values[factor.codes]
+        places = self._places_of(factor, name)
+        return np.where(places[:, None] < 0, 0.0, self.values[places])[factor.codes]
+
+    def one_hot(self, factor: Factor, name: Any) -> Any:
+        """Such a factor's rows in the fit's levels, as a sparse array."""
+        codes = self._places_of(factor, name)[factor.codes]
+        rows = np.flatnonzero(codes >= 0)
+        return scipy.sparse.csr_array(
+            (np.ones(len(rows)), (rows, codes[rows])), (len(codes), len(self.levels))
+        )
+
+    def _places_of(self, factor: Factor, name: Any) -> Rows:
+        """Of its levels among the fit's, or -1."""
+        if np.array_equal(factor.levels, self.levels):
+            return np.arange(len(self.levels))
         if len(factor.levels) > 0 and _is_text(factor.levels) != _is_text(self.levels):
             given, known = (levels[:1].tolist()[0] for levels in (factor.levels, self.levels))
             raise TypeError(
                 f"X column {name!r} has levels such as {given!r}, but the fit's are such as {known!r}"
             )
-        places = np.array([self._places.get(level, -1) for level in _keys(factor.levels)], np.intp)
-        return np.where(places[:, None] < 0, 0.0, self.values[places])[factor.codes]
+        return np.array([self._places.get(level, -1) for level in _keys(factor.levels)], np.intp)
 
     @cached_property
     def _places(self) -> dict[Any, int]:
@@ -58,8 +77,10 @@ def _keys(levels: NDArray[Any]) -> list[Any]:
     )
 
 
-class LinearFit(Fitted):
+class LinearFit(FittedRegression):
     """A fitted linear model: `intercept + X @ slope`, evaluated without cancellation at large offsets."""
+
+    _sandwiches: Sandwiches | None = None
 
     def __init__(
         self,
@@ -67,8 +88,10 @@ class LinearFit(Fitted):
         coefficients: Floats,
         sparse: SparseColumns | None = None,
         undetermined: Sequence[int] = (),
+        make_sandwiches: Callable[[Data, int], Sandwiches] | None = None,
     ) -> None:
         """For each response, `coefficients` has those of the terms, and then of the sparse columns."""
+        self._make_sandwiches = make_sandwiches
         self.n_columns = design.X.shape[1] if sparse is None else sparse.count
         self._first, self._shape = design.first_slope, np.asarray(design.y).shape[1:]
         self._shift, self._coefficients = design.shift, coefficients
@@ -118,9 +141,66 @@ class LinearFit(Fitted):
             for place, name in enumerate(self.columns or range(self.n_columns))
         ]
 
+    def keep_input(self, X: ArrayLike, data: Data, threads: int) -> None:
+        """Copying the data costs less than their standard errors, which few callers want."""
+        super().keep_input(X, data, threads)
+        if self._make_sandwiches is None:
+            return
+        y, weights = (None if values is None else values.copy("K") for values in (data.y, data.weights))
+        self.data = Data(data.X.copy("K"), y, weights, sparse=data.sparse)
+
     def predict(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
         if not (self._effects or hasattr(type(X), "tocsr")):
             return super().predict(X, n_threads=n_threads)
+        return self._in_table(self._values_in, X, n_threads)
+
+    def standard_error(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        if not (self._effects or hasattr(type(X), "tocsr")):
+            return super().standard_error(X, n_threads=n_threads)
+        return self._in_table(self._errors_in, X, n_threads)
+
+    def plot(self, ax: Any = None) -> Any:
+        if self._make_sandwiches is None:
+            raise TypeError(_NOT_LINEAR)
+        if self.data.sparse is not None:
+            raise ValueError("plot draws dense numeric columns, but X has factors or is sparse")
+        return super().plot(ax)
+
+    def errors_at(self, X: Floats, threads: int) -> Floats:
+        return self._errors_in(Data(X), threads)
+
+    @quietly
+    def _errors_in(self, points: Data, threads: int) -> Floats:
+        if self._make_sandwiches is None:
+            raise TypeError(_NOT_LINEAR)
+        raise_unless_finite(points.X)
+        if self._sandwiches is None:
+            require_rows_to_hold_out(self.data)
+            self._sandwiches = self._make_sandwiches(self.data, threads)
+        X, columns = self._split_as_fitted(points)
+        errors = np.empty((len(X), len(self._coefficients)))
+        for responses, sandwich in self._sandwiches:
+            errors[:, responses] = sandwich.errors(X, columns, threads)
+        return errors.reshape(len(X), *self._shape)
+
+    def _split_as_fitted(self, points: Data) -> tuple[Floats, Any]:
+        """The columns that the fit holds as dense; and all its levels or sparse columns, if it has any."""
+        own, given = self.data.sparse, points.sparse
+        if given is not None and given.factors:
+            pairs = zip(self._effects, given.factors, strict=True)
+            parts = [effects.one_hot(factor, points.columns[factor.place]) for effects, factor in pairs]
+            return points.X, scipy.sparse.hstack(parts, "csr")
+        if own is None and given is None:
+            return points.X, None
+        whole = scipy.sparse.csr_array(points.X)
+        if given is not None:
+            spread = whole.data, given.dense_places[whole.indices], whole.indptr
+            whole = given.matrix + scipy.sparse.csr_array(spread, given.matrix.shape)
+        return (whole.toarray(), None) if own is None else (whole[:, own.dense_places].toarray(), whole)
+
+    def _in_table(
+        self, evaluate: Callable[[Data, int], Floats], X: ArrayLike, n_threads: int | None
+    ) -> Floats:
         table = as_frame(X)
         if self._effects and not is_frame(table):
             raise TypeError(
@@ -131,7 +211,7 @@ class LinearFit(Fitted):
         dense, sparse = split_columns(table, [effects.place for effects in self._effects])
         data = Data(dense, columns=columns, sparse=sparse)
         try:
-            return self._values_in(data, thread_count(n_threads))
+            return evaluate(data, thread_count(n_threads))
         except FloatingPointError:
             raise data.diagnosis() from None
 

@@ -13,6 +13,7 @@ from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.linear import routes, solving
 from loocore.linear.effects import Hat
+from loocore.linear.fits import LinearFit
 from loocore.losses import RESPONSE_LOSSES, HeldOut, Loss
 from loocore.models import Fitted, Form, Model
 
@@ -20,8 +21,21 @@ from loocore.models import Fitted, Form, Model
 class MeanFit(Fitted):
     """Predicts `mean` at every row."""
 
-    def __init__(self, mean: float | Floats) -> None:
-        self.mean, self.n_columns = mean, np.size(mean)
+    def __init__(self, line: LinearFit) -> None:
+        self._line, self.mean = line, line.intercept
+        self.n_columns = np.size(self.mean)
+
+    def keep_input(self, X: ArrayLike, data: Data, threads: int) -> None:
+        super().keep_input(X, data, threads)
+        self._line.keep_input(X, Data(data.X[:, :0], data.y, data.weights), threads)
+
+    def standard_error(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        """That of `mean`, at every row. See `FittedRegression.standard_error`."""
+        return self._at(self.errors_at, X, n_threads)
+
+    def errors_at(self, X: Floats, threads: int) -> Floats:
+        raise_unless_finite(X)
+        return self._line.errors_at(X[:, :0], threads)
 
     def values_at(self, X: Floats, threads: int) -> Floats:
         raise_unless_finite(X)
@@ -55,7 +69,7 @@ class Mean(Model):
         return data
 
     def fit_data(self, data: Data, threads: int) -> MeanFit:
-        return MeanFit(solving.fit(replace(data, X=data.X[:, :0]), True, 0.0, threads).intercept)
+        return MeanFit(solving.fit(replace(data, X=data.X[:, :0]), True, 0.0, threads))
 
     def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
         return routes.hold_out(data.X[:, :0], data.y, data.weights, True, 0.0, folds, threads)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from loocore.linear.design import Design
 from loocore.linear.dual import Dual
 from loocore.linear.effects import Hat
 from loocore.linear.fits import LinearFit
+from loocore.linear.sandwich import Sandwich
 from loocore.linear.sparse import routes as sparse
 from loocore.linear.sparse.table import Table
 from loocore.losses import HeldOut
@@ -33,7 +35,17 @@ class _Solved(NamedTuple):
 def fit(data: Data, intercept: bool, alpha: Penalty, threads: int) -> LinearFit:
     design = Design.of(data.X, data.y, data.weights, intercept)
     coefficients, undetermined = _solve(data, design, alpha, threads)
-    return LinearFit(design, coefficients, data.sparse, undetermined)
+    sandwiches = partial(_sandwiches, intercept, alpha)
+    return LinearFit(design, coefficients, data.sparse, undetermined, sandwiches)
+
+
+def _sandwiches(intercept: bool, alpha: Penalty, data: Data, threads: int) -> list[tuple[Rows, Sandwich]]:
+    """For each distinct penalty, the responses that have it and their standard errors."""
+    residuals = np.asarray(hold_out(data, intercept, alpha, None, threads).residuals).reshape(len(data.X), -1)
+    return [
+        (columns, Sandwich(data, intercept, one, residuals[:, columns], threads))
+        for one, columns in _responses_by_penalty(np.broadcast_to(alpha, residuals.shape[1]))
+    ]
 
 
 def _solve(data: Data, design: Design, alpha: Penalty, threads: int) -> _Solved:

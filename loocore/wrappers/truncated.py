@@ -1,8 +1,10 @@
 """Any model, fitted on clipped data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from loocore.core.curve import Curve
@@ -11,7 +13,7 @@ from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.losses import HeldOut, Loss
-from loocore.models import Fitted, FittedDensity, Form, Model, Search, check_model
+from loocore.models import Fitted, FittedDensity, FittedSmoother, Form, Model, Search, check_model
 from loocore.native.common.clip import clipped
 
 
@@ -20,14 +22,44 @@ def _clip(values: Floats, level: float, threads: int) -> Floats:
     return clipped(values.ravel(order), level, threads).reshape(values.shape, order=order)
 
 
+def _clipped(data: Data, level: float, threads: int) -> Data:
+    y = None if data.y is None else _clip(data.y, level, threads)
+    return replace(data, X=_clip(data.X, level, threads), y=y)
+
+
 class TruncatedFit(Fitted):
     """Evaluates `fitted`, the fit on clipped data, at the clipped X."""
 
     def __init__(self, fitted: Fitted, level: float) -> None:
         self.fitted, self.level, self.n_columns = fitted, level, fitted.n_columns
 
+    def keep_input(self, X: ArrayLike, data: Data, threads: int) -> None:
+        super().keep_input(X, data, threads)
+        self.fitted.keep_input(X, _clipped(data, self.level, threads), threads)
+
     def values_at(self, X: Floats, threads: int) -> Floats:
         return self.fitted.values_at(_clip(X, self.level, threads), threads)
+
+
+class TruncatedRegression(FittedSmoother, TruncatedFit):
+    """The same, with those members of a smoother that `fitted` has. Its plot shows the raw data."""
+
+    def keep_input(self, X: ArrayLike, data: Data, threads: int) -> None:
+        super().keep_input(X, data, threads)
+        self.data = data.snapshot()
+
+    def errors_at(self, X: Floats, threads: int) -> Floats:
+        return self._hook("errors_at", "standard_error")(_clip(X, self.level, threads), threads)
+
+    def slopes_at(self, X: Floats, threads: int) -> Floats:
+        slopes = self._hook("slopes_at", "derivative")(_clip(X, self.level, threads), threads)
+        slopes[np.abs(X) > self.level] = 0
+        return slopes
+
+    def _hook(self, hook: str, member: str) -> Callable[[Floats, int], Floats]:
+        if not hasattr(self.fitted, hook):
+            raise TypeError(f"the model inside Truncated has no {member}")
+        return getattr(self.fitted, hook)
 
 
 class TruncatedDensity(FittedDensity, TruncatedFit):
@@ -40,6 +72,11 @@ class TruncatedDensity(FittedDensity, TruncatedFit):
 
     def squared_integral(self, threads: int) -> float:
         return self.fitted.squared_integral(threads)
+
+    def plot(self, ax: Any = None) -> Any:
+        raise TypeError(
+            "beyond its level a truncated density is flat; plot its `fitted`, on the clipped data"
+        )
 
 
 @dataclass(frozen=True)
@@ -85,15 +122,11 @@ class Truncated(Model):
         return replace(data, X=as_matrix(X, "X"), table=None, sparse=None)  # clipping needs dense numbers
 
     def _clipped(self, data: Data, threads: int) -> Data:
-        return replace(
-            data,
-            X=_clip(data.X, self.level, threads),
-            y=None if data.y is None else _clip(data.y, self.level, threads),
-        )
+        return _clipped(data, self.level, threads)
 
     def fit_data(self, data: Data, threads: int) -> TruncatedFit:
         fitted = self.model.refit(self._clipped(data, threads), threads)
-        return (TruncatedDensity if data.y is None else TruncatedFit)(fitted, self.level)
+        return (TruncatedDensity if data.y is None else TruncatedRegression)(fitted, self.level)
 
     def form(self) -> Form | None:
         inner = self.model.form()
