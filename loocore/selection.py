@@ -269,8 +269,16 @@ class Selection:
         near = [c.grid[c.risks <= c.risk + error] for c, error in zip(self.curves, errors, strict=True)]
         return self._model_at([values[smoothness(values).argmax()] for values in near])
 
-    def plot(self) -> Any:
-        """Draw the risk against the parameter, with its minima. It needs the `plot` extra.
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the risk against the parameter, with its minima and a band. It needs the `plot` extra.
+
+        The band is one standard error of each risk's difference from the chosen value's, on either side.
+        It is computed at up to seven values, by a cross-validation each, and interpolated between them.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
 
         Returns
         -------
@@ -282,7 +290,20 @@ class Selection:
         >>> x = laws.Normal().sample(500, rng=0)
         >>> figure = select(KernelDensity(), x).plot()
         """
-        return plot_curves(self.curves, self.parameter, self._search.loss.name)
+        search = self._search
+        names = search.data.responses or [f"response {place}" for place in range(len(self.curves))]
+
+        def difference_errors(values: list[Floats]) -> Floats:
+            """For each curve, of the risk at its value less that at the choice."""
+            chosen = self.result
+            held = search.hold_out(self._model_at(values))
+            search.loss.risk(held, search.scored, search.threads)  # this applies a user's function
+            differences = (search.loss.pointwise(held) - chosen.losses).reshape(chosen.n, -1)
+            if not search.per_response:
+                differences = differences.mean(axis=1, keepdims=True)
+            return standard_error(differences, chosen.data.weights, chosen.units)
+
+        return plot_curves(self.curves, self.parameter, search.loss.name, names, difference_errors, ax)
 
     def to_frame(self) -> Any:
         """The curve as a pandas frame, with a row for each value tried.

@@ -16,6 +16,7 @@ _MOST_DOTS, _MOST_DOTS_ON_CONTOURS, _MOST_IN_RUG = 10_000, 2000, 200
 _MOST_PANELS = 12
 _CURVE_POINTS, _SIDE_POINTS = 600, 120
 _CONTOUR_MASSES = [0.99, 0.95, 0.75, 0.5, 0.25]
+_CONTOUR_SHADES = ["#e6eef6", "#c6d9ea", "#98b9d7", "#6494c0", "#3572a8"]
 
 
 @quietly
@@ -133,8 +134,8 @@ def _draw_contours(panel: Any, fit: Any, data: Data, box: list[tuple[float, floa
     levels, kept = np.unique(heights, return_index=True)
     surface = fit.predict(points).reshape(across.shape)
     top = 2 * max(surface.max(), levels[-1])
-    shades = np.linspace(0.12, 0.8, len(_CONTOUR_MASSES))[kept]
-    filled = panel.contourf(across, up, surface, [*levels, top], colors=[(CURVE, shade) for shade in shades])
+    shades = [_CONTOUR_SHADES[place] for place in kept]
+    filled = panel.contourf(across, up, surface, [*levels, top], colors=shades)
     labels = [f"{_CONTOUR_MASSES[place]:.0%}" for place in kept]
     entries = list(zip(filled.legend_elements()[0], labels, strict=True))[::-1]
     add_legend(panel, entries, title="rows inside", title_fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
@@ -214,5 +215,8 @@ def _is_near_rows(X: Floats, box: list[tuple[float, float]]) -> NDArray[np.bool_
     """For each point of the mesh. Fewer rows reach further, so that they do not leave islands."""
     rows = X[_some_rows(len(X), 100_000)]
     occupied = np.histogram2d(rows[:, 0], rows[:, 1], _SIDE_POINTS, box)[0] > 0
-    reach = _SIDE_POINTS * max(0.06, 1.5 / np.sqrt(len(X)))
-    return np.asarray(scipy.ndimage.distance_transform_edt(~occupied) <= reach)
+    reach, bay = _SIDE_POINTS * np.clip(1 / np.sqrt(len(X)), 0.04, 0.5), _SIDE_POINTS // 3
+    # Growing further and shrinking back fills holes and narrow bays.
+    grown = scipy.ndimage.distance_transform_edt(~np.pad(occupied, _SIDE_POINTS)) <= reach + bay
+    inner = slice(_SIDE_POINTS, -_SIDE_POINTS)
+    return np.asarray(scipy.ndimage.distance_transform_edt(grown) > bay)[inner, inner]
