@@ -122,9 +122,6 @@ def _mean(columns: Floats, shares: Floats) -> Floats:
 
 
 def least_median_greatest(values: Floats) -> Floats:
-    """Of those that are not NaN. `np.median` would import `numpy.ma` without making forks wait."""
-    known = np.sort(values[~np.isnan(values)])
-    if len(known) == 0:
-        return np.full(3, np.nan)
-    median = known[(len(known) - 1) // 2] / 2 + known[len(known) // 2] / 2
-    return np.array([known[0], median, known[-1]])
+    """Of those that are not NaN."""
+    known = values[~np.isnan(values)]
+    return np.array([known.min(), np.median(known), known.max()]) if len(known) else np.full(3, np.nan)

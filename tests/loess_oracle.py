@@ -17,7 +17,7 @@ def _in_300_digits(function):
 
 
 def edge_of(x, t, span, degree):
-    """The value that sets the radius at t. Like the engine, it compares the two sides by rounded distances."""
+    """The value that sets the radius at t. The two sides are compared by rounded distances."""
 
     def by_distance(values):
         return values[np.lexsort((np.where(values < t, -values, values), values >= t, np.abs(values - t)))]
@@ -65,7 +65,7 @@ def fitted(x, y, w, t, span, degree, number=exact):
 
 
 def held_out(x, y, w, labels, gap, span, degree, number=exact, only=None):
-    """Predictions and their scales. A row is predicted without those whose labels are within `gap` of its own."""
+    """Predictions and their scales. Each row loses those whose labels are within `gap` of its own."""
     rows = range(len(x)) if only is None else only
     found = [fitted(x, y, w * (np.abs(labels - labels[i]) > gap), x[i], span, degree, number) for i in rows]
     return np.transpose(found)

@@ -16,11 +16,11 @@ from loocore.core.inputs import Data
 from loocore.core.lazy import cached_property, scipy
 from loocore.core.types import Floats
 from loocore.linear.design import Design
-from loocore.linear.dual import Dual
 from loocore.linear.effects import hat_transform
 from loocore.linear.sparse import routes as sparse
 from loocore.linear.sparse.solution import Solution
 from loocore.linear.sparse.table import Table, as_matrix
+from loocore.linear.wide.dual import Dual
 from loocore.native.linear.downdate import linear_predict
 from loocore.native.linear.householder import triangular_factor
 
@@ -41,7 +41,7 @@ class Sandwich:
 
         def of_table(solver: sparse.Solver) -> _Form:
             if isinstance(solver, Dual):
-                return _ByRows(solver, as_matrix(table.levels), alpha, noise)
+                return _ByRows(solver, alpha, noise)
             return _Absorbed(solver.solution(alpha), noise)
 
         def of_dense(dense: Data) -> _Form:
@@ -103,29 +103,20 @@ class _Dense:
 class _ByRows:
     """A wide table, whose few rows each get their share."""
 
-    def __init__(self, dual: Dual, columns: Any, alpha: float, noise: Floats) -> None:
-        design, whole = dual.design, dual.whole
-        self._inverse, self._roots, self._unit = whole.inverse(alpha), whole.roots[:, None], whole.unit
-        self._shift, self._share = design.shift[: design.X.shape[1]], whole.share
-        self._X, self._columns = design.X[whole.rows] - self._shift, columns[whole.rows]
-        self._squares, self.width = np.square(noise[whole.rows]), len(whole.rows) + design.terms
-        portions = whole.roots**2 * whole.share
-        self._at_centre = self._X @ (portions @ self._X) + self._columns @ (self._columns.T @ portions)
+    def __init__(self, dual: Dual, alpha: float, noise: Floats) -> None:
+        self._whole, self._inverse = dual.whole, dual.whole.inverse(alpha)
+        self._squares = np.square(noise[dual.whole.rows] / dual.whole.roots[:, None])
+        self.width = len(noise) + dual.design.terms
 
     def variances(self, X: Floats, columns: Any, threads: int) -> Floats:
-        kernel = self._X @ (X - self._shift).T + (self._columns @ columns.T).toarray()
-        kernel = self._centred((kernel - self._at_centre[:, None]) * self._roots)
-        hat = self._centred(self._inverse.times(kernel)) / self._roots + self._share
-        return np.square(hat).T @ self._squares
-
-    def _centred(self, columns: Floats) -> Floats:
-        return columns - np.outer(self._unit, self._unit @ columns)
+        return np.square(self._whole.shares_at(self._inverse, X, columns)) @ self._squares
 
 
 class _Absorbed:
-    """A tall table. H(x, j) is `a_x (D + left right') b_j`, where D is diagonal, for the absorbed levels.
+    """A tall table. H(x, j) is `a_x (D + left middle' mix') b_j`.
 
-    The rows a and b hold the sparse columns, and then the coordinates of the dense ones.
+    D is diagonal, for the absorbed levels, and only `middle` is dense. The rows a and b hold the sparse
+    columns, and then the coordinates of the dense ones.
     """
 
     def __init__(self, solution: Solution, noise: Floats) -> None:
@@ -137,26 +128,29 @@ class _Absorbed:
         if means is None:
             means = scipy.sparse.csr_array((count, others))
         centring = scipy.sparse.vstack([means * -solver.kept[:, None], scipy.sparse.identity(others)], "csr")
-        right = centring @ solver.inverse
-        if solver.null is not None:
-            right[:count] += (means * solver.inverses[:, None]) @ solver.null
         self._left = scipy.sparse.block_diag([centring, scipy.sparse.identity(design.terms)], "csr")
-        self._right = scipy.linalg.block_diag(right, np.eye(design.terms))
+        self._mix, self._middle = self._left, scipy.linalg.block_diag(solver.inverse, np.eye(design.terms))
+        if solver.null is not None:
+            below = scipy.sparse.csr_array((others + design.terms, others))
+            along_null = scipy.sparse.vstack([means * solver.inverses[:, None], below])
+            self._mix = scipy.sparse.hstack([self._left, along_null], "csr")
+            self._middle = np.vstack([self._middle, np.pad(solver.null, [(0, 0), (0, design.terms)])])
         self._diagonal = np.r_[solver.inverses, np.zeros(others + design.terms)]
         pulls = solution.coordinates(np.arange(len(design.X))).pulls
         self._rows = scipy.sparse.hstack([as_matrix(design.levels), scipy.sparse.csr_array(pulls)], "csr")
         self._noise, self.width = noise, others + design.terms
 
     @cached_property
-    def _tables(self) -> list[tuple[Floats, Floats]]:
-        """For each response, the variance's parts that meet D twice, and those that meet `left`."""
+    def _tables(self) -> list[tuple[Floats, Any, Floats]]:
+        """For each response, the variance's parts that meet D twice, once and never."""
         tables = []
         for column in self._noise.T:
             scaled = scipy.sparse.csr_array(self._rows.multiply(column[:, None]))
             gram = scaled.T @ scaled
-            pulled = gram @ self._right
-            mixed = 2 * self._diagonal[:, None] * pulled + self._left @ (self._right.T @ pulled)
-            tables.append((self._diagonal**2 * gram.diagonal(), mixed))
+            pulled = scipy.sparse.csr_array(gram @ self._mix)
+            inner = self._middle.T @ ((self._mix.T @ pulled).toarray() @ self._middle)
+            once = scipy.sparse.csr_array(pulled * (2 * self._diagonal[:, None]))
+            tables.append((self._diagonal**2 * gram.diagonal(), once, inner))
         return tables
 
     def variances(self, X: Floats, columns: Any, threads: int) -> Floats:
@@ -164,7 +158,8 @@ class _Absorbed:
         rows = scipy.sparse.hstack([columns, scipy.sparse.csr_array(terms @ self._basis)], "csr")
         left, squares = rows @ self._left, rows.power(2)
         variances = [
-            squares @ own + np.ravel(left.multiply(rows @ mixed).sum(axis=1)) for own, mixed in self._tables
+            squares @ twice + np.ravel(left.multiply((rows @ once) @ self._middle + left @ never).sum(axis=1))
+            for twice, once, never in self._tables
         ]
         return np.maximum(np.array(variances).T, 0)  # the parts can cancel
 

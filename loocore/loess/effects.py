@@ -11,7 +11,7 @@ from loocore.intervals.terms import Smoother, Term
 from loocore.loess.sample import Local, Output, Sorted, Targets
 from loocore.native.loess.sliding import fit_at
 
-_BINS_PER_RADIUS = 12
+_BINS_PER_RADIUS = 20
 _BINS_PER_SPAN = 24  # so that rows that are sparse within a radius stay apart
 _BATCH_PAIRS = 2**18
 
@@ -63,11 +63,14 @@ class LocalShares(Smoother):
     def cross(self, a: Term, b: Term) -> float:
         other, weights, whole = b.smoother, self.data.weights, self.whole
         starts = self.starts if other is self else np.union1d(self.starts, other.starts)
-        middles = (starts + np.r_[starts[1:], len(whole.x)] - 1) // 2
-        x, own = whole.x[middles], self.kernels(middles)
-        theirs = own if other is self else other.kernels(middles)
         u = _weighted(a.against(b, weights), weights)[whole.rows]
         v = u if a is b else _weighted(b.against(a, weights), weights)[whole.rows]
+        sizes = np.abs(u) if v is u else np.abs(u) + np.abs(v)
+        alone = np.flatnonzero(sizes > sizes.sum() / len(starts))  # each outweighs a usual bin
+        starts = np.union1d(starts, np.r_[alone, alone[alone + 1 < len(u)] + 1])
+        middles = _centres(sizes, starts)
+        x, own = whole.x[middles], self.kernels(middles)
+        theirs = own if other is self else other.kernels(middles)
         u_sums, v_sums = np.add.reduceat(u, starts), np.add.reduceat(v, starts)
         total = -np.einsum("i,i,i", np.add.reduceat(u * v, starts), own[:, 1], theirs[:, 1])
         is_narrower = self.local.span <= other.local.span
@@ -78,6 +81,13 @@ class LocalShares(Smoother):
             shares = _share(own[i], x[j] - x[i]) * _share(theirs[j], x[i] - x[j])
             total += np.einsum("i,i,i", u_sums[i], v_sums[j], shares)
         return float(total)
+
+
+def _centres(sizes: Floats, starts: np.ndarray) -> np.ndarray:
+    """The row at each bin's centre of mass."""
+    totals = np.add.reduceat(sizes, starts)
+    places = np.add.reduceat(sizes * np.arange(len(sizes)), starts) / np.where(totals > 0, totals, 1)
+    return np.clip(np.nan_to_num(places).round(), starts, np.r_[starts[1:], len(sizes)] - 1).astype(np.intp)
 
 
 def _weighted(values: Floats, weights: Floats | None) -> Floats:

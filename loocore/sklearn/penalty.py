@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data
 from loocore.core.splitters import Splits
+from loocore.core.threads import thread_count
 from loocore.core.types import Floats
 from loocore.crossval import kfold, loo
 from loocore.linear.ridge import Ridge
@@ -51,7 +52,7 @@ class Problem:
     """The rows that a penalty is chosen on."""
 
     table: Any  # X, dense or sparse
-    data: Data  # for y, the weights and the groups
+    data: Data  # the same as `Ridge` reads it
     intercept: bool
 
     @property
@@ -60,8 +61,12 @@ class Problem:
         return self.data.y
 
     def fit(self, alpha: Any, rows: Rows | None = None) -> Any:
-        table, data = (self.table, self.data) if rows is None else (self.table[rows], self.data.take(rows))
-        return Ridge(alpha, self.intercept).fit(table, data.y, weights=data.weights)
+        """Unlike `Ridge.fit`, it keeps no copy of the data."""
+        data = self.data if rows is None else self.data.take(rows)
+        try:
+            return Ridge(alpha, self.intercept).refit(data, thread_count(None))
+        except FloatingPointError:
+            raise data.diagnosis() from None
 
     def leave_out(self, alpha: float) -> Result:
         model = Ridge(alpha, self.intercept)

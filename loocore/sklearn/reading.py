@@ -64,7 +64,7 @@ def read_table(X: Any, min_rows: int, accept_sparse: bool) -> Any:
 
 
 def read_data(table: Any, y: Any, weights: Any, min_rows: int) -> Data:
-    """`table` is from `read_table`. If it is sparse, the data's `X` only counts the rows."""
+    """`table` is from `read_table`."""
     response = None if y is None else _read(y, "y")
     if weights is not None:
         weights = np.full(table.shape[0], weights) if np.isscalar(weights) else weights

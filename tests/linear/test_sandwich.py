@@ -124,3 +124,10 @@ def test_clipped_fits_and_bad_input():
         inner.standard_error([0, np.inf])
     with pytest.raises(ValueError, match="at least 2 rows"):
         OLS().fit([1], [2]).standard_error([0])
+
+
+def test_a_column_in_raw_units_beside_wide_sparse_ones(rng):
+    X = np.c_[rng.normal(size=(40, 90)) * (rng.random((40, 90)) < 0.2), rng.lognormal(10, 1, 40)]
+    y = rng.normal(size=40)
+    errors = Ridge(1).fit(scipy.sparse.csr_array(X), y).standard_error(X + 1)
+    assert errors == pytest.approx(Ridge(1).fit(X, y).standard_error(X + 1), rel=1e-8)

@@ -69,6 +69,24 @@ class RowGram:
             return self._gram
         return self._mirrored[np.ix_(columns, rows)].T
 
+    def with_new_rows(self, X: Floats, sparse: Any) -> tuple[Floats, Floats]:
+        """The entries that they would add to K, with a row for each; and their heavy columns."""
+        dense = len(self._shift)
+        heavy, kernel = (
+            X[:, self._heavy_dense] - self._shift[self._heavy_dense],
+            np.zeros((len(X), self.count)),
+        )
+        start, shifted = 0, X - self._shift if self._is_copied else X
+        for columns in self._dense_columns():
+            kernel += lapack.product(shifted[:, start : start + columns.shape[1]], columns.T)
+            start += columns.shape[1]
+        if sparse is not None:
+            kernel += (sparse @ self._sparse.T).toarray()
+            heavy = np.hstack(
+                [heavy, sparse[:, self.heavy_places[self.heavy_places >= dense] - dense].toarray()]
+            )
+        return kernel, heavy
+
     @cached_property
     def _mirrored(self) -> Floats:
         return lapack.mirrored(self._gram).T

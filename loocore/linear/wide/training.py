@@ -1,7 +1,7 @@
 """The rows that one fit trains on, with the inverse or the eigenvectors of their K."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,7 +108,7 @@ class Training:
                 alpha, vectors / np.sqrt(values + alpha), null[:, :0], null, noise, null[:, :0].T
             )
         if self._matrix.heavy.size > 0:
-            inverse = inverse.with_columns(self._centred_heavy(self.rows) * self.roots[:, None])
+            inverse = inverse.with_columns(self._own_heavy)
         if inverse.excess.size > 0:
             require((inverse.diagonal() * self._most_gain > _squares(inverse.excess)).all())
         return inverse
@@ -126,14 +126,25 @@ class Training:
         )
         return inverse if is_sound.all() else None
 
-    def _centred_heavy(self, rows: Rows) -> Floats:
-        heavy = self._matrix.heavy
-        return heavy[rows] - np.einsum("i,ij->j", self.roots**2 * self.share, heavy[self.rows])
+    def _centred_heavy(self, heavy: Floats) -> Floats:
+        return heavy - np.einsum("i,ij->j", self.roots**2 * self.share, self._matrix.heavy[self.rows])
+
+    @cached_property
+    def _own_heavy(self) -> Floats:
+        return self._centred_heavy(self._matrix.heavy[self.rows]) * self.roots[:, None]
 
     def shares(self, inverse: Inverse, rows: Rows) -> Floats:
-        """Maps the scaled y to other rows' predictions."""
-        shares = inverse.times(self._kernel_at(rows).T).T + self.unit * self.share**0.5
-        return shares + lapack.product(self._centred_heavy(rows), inverse.heavy)
+        """Maps the scaled y to the predictions for other rows of the design."""
+        return self._shares(inverse, self._matrix.part(rows, self.rows), self._matrix.heavy[rows])
+
+    def shares_at(self, inverse: Inverse, X: Floats, sparse: Any) -> Floats:
+        """The same for new rows."""
+        kernel, heavy = self._matrix.with_new_rows(X, sparse)
+        return self._shares(inverse, kernel[:, self.rows], heavy)
+
+    def _shares(self, inverse: Inverse, kernel: Floats, heavy: Floats) -> Floats:
+        shares = inverse.times(self._centred_kernel(kernel).T).T + self.unit * self.share**0.5
+        return shares + lapack.product(self._centred_heavy(heavy), inverse.heavy)
 
     @property
     def has_axes(self) -> bool:
@@ -166,7 +177,7 @@ class Training:
         values, _, null, _ = self.axes
         values, heavy = (
             values[values > 0],
-            np.square(self._centred_heavy(self.rows) * self.roots[:, None]).sum(axis=0),
+            np.square(self._own_heavy).sum(axis=0),
         )
         if len(values) == 0:
             require(len(heavy) == 0)
@@ -197,13 +208,14 @@ class Training:
         multipliers[self.rows] = pulls * self.roots[:, None]
         return multipliers
 
-    def _kernel_at(self, rows: Rows) -> Floats:
-        """Their centred products with the training rows, up to a multiple of `unit`."""
-        return self._matrix.part(rows, self.rows) * self.roots - self._along_unit * self.share**0.5
+    def _centred_kernel(self, kernel: Floats) -> Floats:
+        """Other rows' products with the training rows."""
+        kernel = kernel * self.roots - self._along_unit * self.share**0.5
+        return kernel - np.outer(np.einsum("ij,j->i", kernel, self.unit), self.unit)
 
     def tested_on(self, rows: Rows, y: Floats, alphas: Floats) -> Filtered:
         values, vectors, *_ = self.axes_for(alphas)
-        mapped = lapack.product(self._kernel_at(rows), vectors) / values
+        mapped = lapack.product(self._centred_kernel(self._matrix.part(rows, self.rows)), vectors) / values
         return Filtered(rows, y - self.means, mapped, self.coordinates, values, values)
 
     @cached_property
