@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from loocore.core.curve import Curve, column_names, smoothness
 from loocore.core.extras import require
 from loocore.core.folds import Folds, numbered
-from loocore.core.inputs import Data, as_floats, require_finite
+from loocore.core.inputs import Data, as_floats, as_numbers, require_finite
 from loocore.core.lazy import cached_property
 from loocore.core.printing import MOST_SHOWN, brief, listed
 from loocore.core.quiet import quiet_methods, quietly
@@ -61,9 +62,10 @@ def select(
     loss : str or callable, optional
         For regression: "squared" (the default), "absolute", or a function `f(y, prediction)` that takes
         whole arrays and returns each row's loss. For densities: "ise" (the default) or "log".
-    grid : array_like of shape (k,) or (k, p), optional
-        The values to try, or rows with a bandwidth for each column. By default it scans a range that the
-        data set. Bandwidths for several columns are found by a local search, which can miss the best.
+    grid : array_like of shape (k,), (k, p) or (k, p, p), optional
+        The values to try: numbers, rows with a bandwidth for each column, or a density's bandwidth matrices.
+        By default it scans a range that the data set. Bandwidths for several columns are found by a local
+        search, which can miss the best.
     folds : int, array_like of shape (n,) or splitter, optional
         By default, leave-one-out. Otherwise a count, for a random split; one label a row; any
         scikit-learn splitter; or a list of (train, test) pairs. The same folds serve every value.
@@ -175,8 +177,11 @@ def _require_no_underflow(risk: float, search: Search) -> None:
 
 
 def _as_grid(grid: ArrayLike) -> Floats:
-    values = np.array(as_floats(grid, "grid"))
-    require_finite(values, "grid")
+    values = np.array(as_numbers(grid, "grid"))
+    rows = (
+        values.reshape(len(values), math.prod(values.shape[1:])) if values.ndim == 3 else values
+    )  # matrices
+    require_finite(as_floats(rows, "grid"), "grid")
     if not 1 <= len(values) <= MAX_GRID:
         raise ValueError(f"grid has {len(values)} values; it needs from 1 to {MAX_GRID}")
     given = np.asarray(grid)
@@ -197,7 +202,7 @@ class Selection:
         That parameter's name.
     risk : float
         Its cross-validated risk. Having been minimised, it is a little optimistic.
-    grid : ndarray of shape (k,) or (k, p)
+    grid : ndarray of shape (k,), (k, p) or (k, p, p)
         The values tried: those given, in their order, or else ascending.
     risks : ndarray of shape (k,)
         The risk at each value; infinite where it overflows. Where the print says that the search allowed
@@ -308,8 +313,11 @@ class Selection:
         names = [self.parameter]
         if curves[0].grid.ndim == 2:
             names = [f"{self.parameter}[{name}]" for name in column_names(data)]
+        elif curves[0].grid.ndim == 3:
+            names = [f"{self.parameter}[{a}, {b}]" for a, b in product(column_names(data), repeat=2)]
+        values = np.concatenate([curve.grid.reshape(len(curve.grid), -1) for curve in curves])
         places = [np.arange(len(curve.risks)) for curve in curves]
-        frame = pandas.DataFrame(np.concatenate([curve.grid for curve in curves]), columns=names).assign(
+        frame = pandas.DataFrame(values, columns=names).assign(
             risk=np.concatenate([curve.risks for curve in curves]),
             minimum=np.concatenate([np.isin(own, c.minima) for own, c in zip(places, curves, strict=True)]),
         )
@@ -337,7 +345,8 @@ class Selection:
             lines.append(first.note)
         if first.at_edge:
             lines.append(f"the best {self.parameter} is at an edge of the range searched")
-            if search.data.y is None and search.grid is None:
+            is_widest = first.minima[0] == len(first.grid) - 1
+            if search.data.y is None and search.grid is None and not is_widest:
                 lines.append("the usual cause is rounding: the search stops at half the step")
         return "\n  ".join(lines)
 
@@ -368,7 +377,9 @@ class Selection:
             search = replace(search, data=stacked(search.data, search.folds), folds=search.folds.folds)
         assert not isinstance(search.folds, Splits)
         result = scored(self.model, search.data, search.folds, search.loss, held, search.threads)
-        result.tuning = Tuning(self.curves[0].best.size, partial(_retuned, self._free, search))
+        best = self.curves[0].best
+        free = len(best) * (len(best) + 1) // 2 if best.ndim == 2 else best.size  # B B' is symmetric
+        result.tuning = Tuning(free, partial(_retuned, self._free, search))
         return result
 
     @property

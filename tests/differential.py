@@ -2,6 +2,7 @@
 
 python tests/differential.py --minutes 10      # from a fresh seed, which it prints
 python tests/differential.py --seed 1234       # that problem alone
+python tests/differential.py --variants ...    # with supports, periods and bandwidth matrices
 
 The environment variable LOOCORE_INSTRUCTION_SET picks the build that is checked.
 """
@@ -10,12 +11,12 @@ import argparse
 import itertools
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from kernel_oracle import SHAPES as TIDY_SHAPES
-from kernel_oracle import Refits, assert_refits
+from kernel_oracle import Refits, assert_refits, telling_rows
 
 from loocore import KernelDensity, KernelRegression, kfold, loo, native
 
@@ -113,6 +114,7 @@ class Problem:
     labels: np.ndarray | None
     targets: np.ndarray | None
     gap: int = 0
+    rows: list[int] | None = None  # that are checked, if not all
 
     def solve(self):
         model, X, y = self.model, self.X, self.y
@@ -134,7 +136,7 @@ class Problem:
 
     def check(self):
         setting = {"weights": self.weights, "labels": self.labels, "targets": self.targets, "gap": self.gap}
-        assert_refits(self.model, self.solve(), self.X, self.y, **setting)
+        assert_refits(self.model, self.solve(), self.X, self.y, rows=self.rows, **setting)
 
 
 def draw(seed, most_rows=None, gaps=True):
@@ -185,17 +187,54 @@ def draw(seed, most_rows=None, gaps=True):
     return draw(seed, 2 * n // 3, gaps) if kind == "line" and problem.is_slow_to_check() else problem
 
 
+def _ends(rng, column, bandwidth):
+    """Each on a row, near one, far off or absent."""
+    margins = rng.choice([0, 0, 1, 100], 2) * rng.random(2) * bandwidth
+    low, high = column.min() - margins[0], column.max() + margins[1]
+    return (
+        [(low, None), (None, high), (low, high), (low, high)][rng.integers(4)] if low < high else (low, None)
+    )
+
+
+def draw_variant(seed, most_rows=None):
+    """The same problem with a support, a period or a bandwidth matrix. The oracle is slow, so rows are sampled."""
+    problem, rng = draw(seed, most_rows), np.random.default_rng([seed, 1])
+    model, X, (n, d) = problem.model, problem.X, problem.X.shape
+    h, is_density = np.array(model.bandwidth), problem.y is None
+    if is_density and d > 1 and rng.random() < 0.35:
+        shape = rng.normal(size=(d, d)) * 0.1 ** (rng.choice([0, 0, 7]) * rng.random(d))
+        model = KernelDensity(h[:, None] * (shape @ np.linalg.qr(rng.normal(size=(d, d)))[0]))
+    else:
+        periods, supports = [None] * d, [None] * d
+        for axis in rng.permutation(d)[: rng.choice([1, 2, 3] if is_density and n < 2000 else [1, 1, 2])]:
+            span = np.ptp(X[:, axis]) or h[axis]
+            if rng.random() < 0.3:
+                h[axis] = span * 10 ** rng.uniform(-2, 0.7 if is_density else 0)
+            if is_density and rng.random() < 0.6:
+                supports[axis] = _ends(rng, X[:, axis], h[axis])
+                h[axis] = min(h[axis], 30 * span)
+            else:
+                periods[axis] = span * rng.choice([1, 1 + rng.random(), rng.uniform(0.1, 1)])
+                h[axis] = min(h[axis], (30 if d == 1 else 2) * periods[axis])
+        support = {"support": supports} if any(supports) else {}
+        model = replace(model, bandwidth=h, period=periods if any(periods) else None, **support)
+    points = X if problem.targets is None else problem.targets
+    rows = np.unique([*telling_rows(points, h, rng, 3), *points.argmin(axis=0), *points.argmax(axis=0)])
+    return replace(problem, title=f"variant of {problem.title}: {model}", model=model, rows=rows.tolist())
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--minutes", type=float, default=0)
     parser.add_argument("--seed", type=int, default=int(np.random.default_rng().integers(10**9)))
     parser.add_argument("--most-rows", type=int, help="smaller problems are checked faster")
+    parser.add_argument("--variants", action="store_true", help="with supports, periods and matrices")
     options = parser.parse_args()
     deadline, rows, failures = time.monotonic() + 60 * options.minutes, 0, 0
     print(f"{native.instruction_set}, from seed {options.seed}", flush=True)
     for count in itertools.count(1):
-        problem = draw(options.seed + count - 1, options.most_rows)
-        rows += len(problem.X if problem.targets is None else problem.targets)
+        problem = (draw_variant if options.variants else draw)(options.seed + count - 1, options.most_rows)
+        rows += len(problem.rows or (problem.X if problem.targets is None else problem.targets))
         try:
             problem.check()
         except Exception as error:

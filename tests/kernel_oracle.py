@@ -4,7 +4,9 @@ It shares no code with the engine. Floats serve where a bound on their error all
 """
 
 import math
+from fractions import Fraction
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -28,6 +30,8 @@ def as_integers(values):
 
 class Refits:
     """Of each target without its fold, or of each new point if there are `targets`."""
+
+    is_rounded = False  # whether X only approximates `_exact_X`
 
     def __init__(self, X, y, bandwidth, weights=None, labels=None, targets=None, gap=0):
         self.X, self.y = np.asfortranarray(columns(X)), None if y is None else columns(y)
@@ -74,7 +78,7 @@ class Refits:
         near = np.flatnonzero(squares < least * (1 + 1e-14) + _REACH)
         if least < 1e3:
             excess = squares[near] - least
-        elif least < 1e6 and np.finfo(np.longdouble).eps < 1e-18:
+        elif least < 1e6 and not self.is_rounded and np.finfo(np.longdouble).eps < 1e-18:
             squares = (((self.X[near].astype(np.longdouble) - point) / self.bandwidth) ** 2).sum(axis=1)
             excess = (squares - squares.min()).astype(float)
         else:
@@ -86,6 +90,8 @@ class Refits:
         return near, np.exp(logs - top), top - least / 2, self.weights[training].sum()
 
     def _line(self, row, near, shares, size):
+        if self.is_rounded:
+            return self._exact_line(row, size)
         X, y, heaviest = self.X[near], self.y[near], shares.argmax()
         offsets, rises = (X - X[heaviest]) / self.bandwidth, y - y[heaviest]
         centred, target = offsets - shares @ offsets, (self.targets[row] - X[heaviest]) / self.bandwidth
@@ -153,7 +159,7 @@ class Refits:
         X, basis, seen = self._exact_X[0], [], set()
         for place, row in enumerate(rows):
             self.integer_terms += 2
-            if (key := self.X[row].tobytes()) in seen:
+            if (key := tuple(X[row])) in seen:
                 continue
             seen.add(key)
             self.integer_terms += 30
@@ -191,14 +197,126 @@ class Refits:
         return as_integers(self.y)
 
 
+class ImageRefits(Refits):
+    """With a support or a period: each target gets a plain refit on the images of its training rows.
+
+    Images are found in integers, as offsets from the target.
+    """
+
+    def __init__(self, model, X, y, *setting):
+        bandwidth = np.abs(np.diag(model.bandwidth)) if np.ndim(model.bandwidth) == 2 else model.bandwidth
+        super().__init__(X, y, bandwidth, *setting)
+        count, support = self.X.shape[1], getattr(model, "support", None)
+        if support is None or not any(isinstance(ends, tuple) for ends in support):
+            support = [support] * count
+        self.ends = [ends or (None, None) for ends in support]
+        self.periods = model.period if isinstance(model.period, tuple) else [model.period] * count
+
+    def log_density(self, row):
+        for point, (low, high) in zip(self.targets[row], self.ends, strict=True):
+            if (low is not None and point < low) or (high is not None and point > high):
+                return -math.inf
+        training = self._training(row)
+        logs = self._log_weights[training] - np.log(self.weights[training].sum())
+        for axis, bandwidth in enumerate(self.bandwidth):
+            offsets = (self._offsets(row, axis, training) / self._integers[1]).astype(float) / bandwidth
+            logs = (
+                logs + np.logaddexp.reduce(-(offsets**2) / 2) - math.log(bandwidth * math.sqrt(2 * math.pi))
+            )
+        return np.logaddexp.reduce(logs)
+
+    def regression(self, row, stabilizer=0.0, degree=0):
+        training = self._training(row)
+        images = list(product(*(self._offsets(row, axis, training) for axis in range(len(self.bandwidth)))))
+        X = np.vstack([np.column_stack(image) for image in images])
+        y, weights = np.tile(self.y[training], (len(images), 1)), np.tile(self.weights[training], len(images))
+        origin, (every, unit) = np.zeros((1, X.shape[1]), int), self._integers
+        plain = Refits((X / unit).astype(float), y, self.bandwidth, weights, None, origin)
+        plain.is_rounded, plain._exact_X = True, (X, origin.astype(object), every[-1])
+        result = plain.regression(0, stabilizer / len(images), degree)
+        self.integer_terms += plain.integer_terms
+        return result
+
+    @cached_property
+    def _integers(self):
+        """Rows of X, the targets, the low and high ends, the periods and the bandwidths; and their unit."""
+        marks = [[mark or 0 for mark in marks] for marks in (*zip(*self.ends, strict=True), self.periods)]
+        every, shift = as_integers(np.vstack([self.X, self.targets, marks, self.bandwidth]))
+        return every, 1 << shift
+
+    def _offsets(self, row, axis, training):
+        """[image, training row]"""
+        (low, high), column = self.ends[axis], self._integers[0][:, axis]
+        x, point, (a, b, cycle, bandwidth) = (
+            column[: len(self.X)][training],
+            column[len(self.X) + row],
+            column[-4:],
+        )
+        images = [x - point]
+        if low is not None or high is not None:
+            images.append(2 * (b if low is None else a) - x - point)
+        if low is not None and high is not None:
+            cycle = 2 * (b - a)
+        if cycle:
+            most = 2 + math.ceil(9 * bandwidth / cycle)
+            images = [image % cycle + turns * cycle for image in images for turns in range(-most, most)]
+        return np.array(images)
+
+
+class MatrixRefits(Refits):
+    """With a bandwidth matrix, whose inverse is applied to each offset in integers."""
+
+    def __init__(self, model, X, y, *setting):
+        super().__init__(X, y, 1.0, *setting)
+        matrix = np.array([list(map(Fraction, row)) for row in model.bandwidth])
+        count, volume = len(matrix), _determinant(matrix)
+        minors = [[np.delete(np.delete(matrix, j, 0), i, 1) for j in range(count)] for i in range(count)]
+        inverse = [
+            [(-1) ** (i + j) * _determinant(minors[i][j]) / volume for j in range(count)]
+            for i in range(count)
+        ]
+        unit = math.lcm(*(value.denominator for row in inverse for value in row))
+        every, shift = as_integers(np.vstack([self.X, self.targets]))
+        self._whitened = every @ np.array([[int(value * unit) for value in row] for row in inverse], object).T
+        self._unit = unit << shift
+        self._log_volume = math.log(abs(volume.numerator)) - math.log(volume.denominator)
+
+    def log_density(self, row):
+        training = self._training(row)
+        offsets = self._whitened[: len(self.X)][training] - self._whitened[len(self.X) + row]
+        logs = self._log_weights[training] - ((offsets / self._unit).astype(float) ** 2).sum(axis=1) / 2
+        constant = self._log_volume + self.X.shape[1] * math.log(2 * math.pi) / 2
+        return np.logaddexp.reduce(logs) - math.log(self.weights[training].sum()) - constant
+
+
+def _determinant(matrix):
+    if len(matrix) == 0:
+        return Fraction(1)
+    return sum(
+        (-1) ** j * value * _determinant(np.delete(matrix[1:], j, 1)) for j, value in enumerate(matrix[0])
+    )
+
+
+def refits_of(model, X, y=None, weights=None, labels=None, targets=None, gap=0):
+    setting = weights, labels, targets, gap
+    if model.period is not None or getattr(model, "support", None) is not None:
+        return ImageRefits(model, X, y, *setting)
+    if np.ndim(model.bandwidth) == 2:
+        return MatrixRefits(model, X, y, *setting)
+    return Refits(X, y, model.bandwidth, *setting)
+
+
 def assert_refits(model, got, X, y=None, *, weights=None, labels=None, targets=None, gap=0, rows=None):
     """Hold the promise at `rows`, by default all."""
-    refits, got = Refits(X, y, model.bandwidth, weights, labels, targets, gap), columns(got)
+    refits, got = refits_of(model, X, y, weights, labels, targets, gap), columns(got)
     floor = 0 if y is None else UNDERFLOW * abs(refits.y).max(axis=0)
     for row in range(len(got)) if rows is None else rows:
         if y is None:
             expected = refits.log_density(row)
             allowed = 1e-10 * (1 + abs(expected))
+            if expected == -math.inf:
+                assert got[row] == expected, f"row {row} is outside the support, but is {got[row]}"
+                continue
         else:
             expected, size = refits.regression(row, model.stabilizer, model.degree)
             allowed = 1e-10 * np.maximum(size, abs(expected)) + floor

@@ -15,14 +15,14 @@ from loocore.core.types import Floats
 STEP = 10**0.1  # between neighbours in a scan: ten a decade
 COSTLY_ROWS = 20_000  # beyond this, a search spares evaluations
 _INTERPOLATED = 11  # points of a scan
-_RIPPLE = 1e-10  # relative differences below this are rounding
+RIPPLE = 1e-10  # relative differences below this are rounding
 
 
 @dataclass(frozen=True)
 class Curve:
     """A criterion at the values tried. Larger values mean smoother fits."""
 
-    grid: Floats  # with a row for each point if there are several bandwidths
+    grid: Floats  # with a row or a matrix for each point if there are several bandwidths
     risks: Floats
     minima: list[int]  # places in the grid, best first
     at_edge: bool
@@ -37,9 +37,9 @@ class Curve:
         order = np.argsort(smoothness(grid), kind="stable")
         minima = sorted((int(order[i]) for i in dips(risks[order])), key=lambda place: risks[place])
         least = risks.min()
-        if minima and (interior or risks[minima[0]] <= least + _RIPPLE * abs(least)):
+        if minima and (interior or risks[minima[0]] <= least + RIPPLE * abs(least)):
             return cls(grid, risks, minima, False)
-        tied = order[risks[order] <= least + _RIPPLE * abs(least)]
+        tied = order[risks[order] <= least + RIPPLE * abs(least)]
         return cls(grid, risks, [int(tied[-1] if len(tied) == len(order) else risks.argmin()), *minima], True)
 
     @property
@@ -59,6 +59,8 @@ def as_magnitudes(grid: Floats) -> Floats:
 
 
 def smoothness(grid: Floats) -> Floats:
+    if grid.ndim == 3:
+        return np.linalg.slogdet(grid)[1]
     return grid if grid.ndim == 1 else np.log(grid).sum(axis=1)
 
 
@@ -67,10 +69,10 @@ def dips(risks: Floats) -> list[int]:
     found, falling, turn = [], False, 0
     values = risks.tolist()
     for place, value in enumerate(values):
-        if falling and value > values[turn] + _RIPPLE * abs(values[turn]):
+        if falling and value > values[turn] + RIPPLE * abs(values[turn]):
             found.append(turn)
             falling, turn = False, place
-        elif not falling and value + _RIPPLE * abs(value) < values[turn]:
+        elif not falling and value + RIPPLE * abs(value) < values[turn]:
             falling, turn = True, place
         elif (value < values[turn]) == falling:
             turn = place

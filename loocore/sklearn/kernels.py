@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from loocore.core.folds import Folds
 from loocore.core.inputs import (
@@ -50,11 +52,17 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         Integrated squared error, or minus the log likelihood that `score` measures.
     cv : int, splitter or iterable of splits, optional
         By default, leave out one row, or one of the `groups` of `fit`. A count gives unshuffled folds.
+    support : (low, high), or one such pair or None for each column, optional
+        The kernel is reflected at each end that is not None, and the density is 0 outside.
+    period : float, or one float or None for each column, optional
+        The kernel wraps, as for angles or times of day.
+    correlated : bool, default False
+        Whether to choose a bandwidth matrix. It cannot be combined with a support or a period.
 
     Attributes
     ----------
-    bandwidth_ : float or ndarray of shape (p,)
-        The chosen standard deviation of the kernel, in the data's units.
+    bandwidth_ : float or ndarray of shape (p,) or (p, p)
+        The chosen standard deviation of the kernel, in the data's units, or B for the covariance B B'.
     best_score_ : float
         Minus its cross-validated risk.
 
@@ -67,10 +75,22 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
     0.35
     """
 
-    def __init__(self, bandwidths: ArrayLike | None = None, *, loss: str = "ise", cv: Any = None) -> None:
+    def __init__(
+        self,
+        bandwidths: ArrayLike | None = None,
+        *,
+        loss: str = "ise",
+        cv: Any = None,
+        support: Any = None,
+        period: Any = None,
+        correlated: bool = False,
+    ) -> None:
         self.bandwidths = bandwidths
         self.loss = loss
         self.cv = cv
+        self.support = support
+        self.period = period
+        self.correlated = correlated
 
     @naming_columns
     def fit(
@@ -111,7 +131,8 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         0.3
         """
         data = read_data(self._training_table(X, None, sample_weight), None, sample_weight, min_rows=2)
-        self._select(KernelDensity(), data, self._splits(data, X, y, gather(self, params, groups=groups)))
+        model = KernelDensity(support=self.support, period=self.period, correlated=self.correlated)
+        self._select(model, data, self._splits(data, X, y, gather(self, params, groups=groups)))
         return self
 
     @naming_columns
@@ -162,6 +183,31 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         """
         return float(self.score_samples(X).sum())
 
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Independent draws from the density.
+
+        Parameters
+        ----------
+        n_samples : int, default 1
+        random_state : int or numpy.random.RandomState, optional
+            By default, NumPy's global generator.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, p)
+
+        Examples
+        --------
+        >>> from loocore import laws
+        >>> from loocore.sklearn import KernelDensityCV
+        >>> X = laws.Normal().sample(500, rng=0)[:, None]
+        >>> KernelDensityCV().fit(X).sample(3, random_state=0).shape
+        (3, 1)
+        """
+        check_is_fitted(self, self._learned)
+        seed = check_random_state(random_state).randint(2**31, size=4)
+        return self._fitted.sample(n_samples, seed).reshape(-1, self._fitted.n_columns)
+
 
 @quiet_methods
 class KernelRegressionCV(Regressor, _KernelEstimator):
@@ -179,6 +225,8 @@ class KernelRegressionCV(Regressor, _KernelEstimator):
         Or "absolute", or a function `f(y, prediction)` that returns each row's loss.
     cv : int, splitter or iterable of splits, optional
         By default, leave out one row, or one of the `groups` of `fit`. A count gives unshuffled folds.
+    period : float, or one float or None for each column, optional
+        The kernel wraps, as for angles or times of day.
 
     Attributes
     ----------
@@ -205,12 +253,14 @@ class KernelRegressionCV(Regressor, _KernelEstimator):
         degree: int = 0,
         loss: LossLike = "squared",
         cv: Any = None,
+        period: Any = None,
     ) -> None:
         self.bandwidths = bandwidths
         self.stabilizer = stabilizer
         self.degree = degree
         self.loss = loss
         self.cv = cv
+        self.period = period
 
     @naming_columns
     def fit(
@@ -251,7 +301,7 @@ class KernelRegressionCV(Regressor, _KernelEstimator):
         >>> KernelRegressionCV([0.01, 0.1, 1]).fit(X, y).bandwidth_
         0.1
         """
-        model = KernelRegression(stabilizer=self.stabilizer, degree=self.degree)
+        model = KernelRegression(stabilizer=self.stabilizer, degree=self.degree, period=self.period)
         data = read_data(self._training_table(X, y, sample_weight), y, sample_weight, min_rows=2)
         self._select(model, data, self._splits(data, X, y, gather(self, params, groups=groups)))
         return self

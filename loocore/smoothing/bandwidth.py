@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from loocore.core.curve import COSTLY_ROWS, STEP, Curve, column_names, dips, refine, require_variation
+from loocore.core.curve import COSTLY_ROWS, RIPPLE, STEP, Curve, column_names, dips, refine, require_variation
 from loocore.core.lazy import scipy
 from loocore.core.progress import Progress
 from loocore.core.types import Floats
 from loocore.models import Search
 from loocore.smoothing.autocorrelation import PairTotals
+from loocore.smoothing.domain import Domain
 from loocore.smoothing.scales import Scales
 
 _FEW_ROWS = 500  # up to this, single rows make ridges in a regression's criterion
@@ -27,6 +28,7 @@ def search_bandwidth(
     criterion: Callable[[float | tuple[float, ...], Search], float],
     search: Search,
     floors: Floats | None = None,
+    domain: Domain | None = None,
 ) -> Curve:
     """The least cross-validated risk. With `floors`, the least at or above those, which is then no edge."""
 
@@ -51,9 +53,19 @@ def search_bandwidth(
     if floors is not None:
         return scan_between(risk_at, floors[0], 2 * columns[0].range)
     totals = None
-    if search.loss.adds_integral and search.folds is None and len(X) > _MANY_ROWS // 8:
+    if search.loss.adds_integral and search.folds is None and domain is None and len(X) > _MANY_ROWS // 8:
         totals = PairTotals.of(data, columns[0].range, search.threads)
-    return _tune_line(risk_at, columns[0], density, len(X), totals)
+    curve = _tune_line(risk_at, columns[0], density, len(X), totals)
+    if (
+        domain is not None
+        and domain[0].cycle < math.inf
+        and curve.risks[-1] <= curve.risk + RIPPLE * abs(curve.risk)
+    ):
+        widest = len(curve.risks) - 1  # the uniform density, which unlike a spike may well be right
+        return replace(
+            curve, minima=[widest, *(place for place in curve.minima if place != widest)], at_edge=True
+        )
+    return curve
 
 
 def scan_between(risk_at: Callable[[float], float], least: float, most: float) -> Curve:

@@ -12,6 +12,7 @@ from loocore.core.schemes import Gap
 from loocore.core.types import Floats
 from loocore.models import Search
 from loocore.smoothing.bandwidth import scan_between, search_bandwidth
+from loocore.smoothing.domain import Axis, Domain
 from loocore.smoothing.strays import duplicated_rows, far_rows, first_copies
 from loocore.smoothing.ties import ExcessTies
 
@@ -21,8 +22,12 @@ _SOUND = 1.5  # a plain minimum stands if it is narrower than the one that allow
 _DECISIVE = 1.02  # stray rows stay in unless they cost the other rows this factor of their risk
 
 
-def choose_density_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
-    plain = search_bandwidth(risk_at, search)
+def choose_density_bandwidth(
+    risk_at: RiskAt, search: Search, domain: Domain | None, in_column: Callable[[int], RiskAt]
+) -> Curve:
+    """`in_column` gives the criterion of the same model for one of the columns alone."""
+    plain = search_bandwidth(risk_at, search, domain=domain)
+    axes = domain or (Axis(),) * search.data.X.shape[1]
     X, weights, _ = _counted(search)
     ties = [ExcessTies.find(column, weights) for column in X.T]
     # In several columns, plain rounding can draw stripes: one column's gain hides another's minimum.
@@ -31,11 +36,12 @@ def choose_density_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
         return plain
     if len(ties) == 1:
         assert ties[0] is not None
-        allowing = _allow_for(ties[0], search.threads)
+        allowing = _allow_for(ties[0], axes[0], search.threads)
         floors = np.array([allowing.best])
     else:
-        floors = _floors(risk_at, search, ties)
-    if not floors.any() or (not plain.at_edge and (plain.best * _SOUND >= floors).all()):
+        floors = _floors(risk_at, search, ties, axes, in_column)
+    is_spike = plain.at_edge and not (domain and plain.grid.ndim == 1 and plain.best == plain.grid[-1])
+    if not floors.any() or (not is_spike and (plain.best * _SOUND >= floors).all()):
         return plain
     if len(ties) == 1 and search.loss.adds_integral and search.folds is None:
         return replace(
@@ -85,11 +91,19 @@ def _without_strays(risk_at: RiskAt, search: Search) -> Curve:
     )
 
 
-def _allow_for(ties: ExcessTies, threads: int) -> Curve:
-    return scan_between(lambda width: ties.risk(width, threads), ties.least_bandwidth, ties.most_bandwidth)
+def _allow_for(ties: ExcessTies, axis: Axis, threads: int) -> Curve:
+    return scan_between(
+        lambda width: ties.risk(width, axis, threads), ties.least_bandwidth, ties.most_bandwidth
+    )
 
 
-def _floors(risk_at: RiskAt, search: Search, ties: list[ExcessTies | None]) -> Floats:
+def _floors(
+    risk_at: RiskAt,
+    search: Search,
+    ties: list[ExcessTies | None],
+    axes: Domain,
+    in_column: Callable[[int], RiskAt],
+) -> Floats:
     """The least bandwidth for each of several columns, or 0."""
     X, weights, _ = _counted(search)
     first = first_copies(X)
@@ -103,10 +117,15 @@ def _floors(risk_at: RiskAt, search: Search, ties: list[ExcessTies | None]) -> F
     floors = np.zeros(len(own))
     for place, (column, one) in enumerate(zip(X.T, own, strict=True)):
         if one:
-            floors[place] = widening * _allow_for(one, search.threads).best
+            floors[place] = widening * _allow_for(one, axes[place], search.threads).best
         elif 2 * len(np.unique(column[first])) < first.sum():  # plainly rounded
             alone = replace(search, data=Data(column[first, None]), folds=None)
-            floors[place] = widening * search_bandwidth(risk_at, alone).best
+            floors[place] = (
+                widening
+                * search_bandwidth(
+                    in_column(place), alone, domain=None if axes[place].is_free else (axes[place],)
+                ).best
+            )
     return search_bandwidth(risk_at, _without(search, ~first), floors).best if has_copies else floors
 
 

@@ -14,6 +14,7 @@ from loocore.intervals.doubts import IntervalWarning, IsolatedRowWarning
 from loocore.intervals.terms import Smoother, Term
 from loocore.losses import EXPONENTIAL, Loss
 from loocore.native.gauss.entry import gaussian_sums, kernel_density, kernel_log_peak
+from loocore.smoothing.domain import Axis, Domain
 
 MAX_TILTED_COLUMNS = 8  # the memory for local lines grows with the cube of this
 
@@ -24,6 +25,7 @@ _TILT_RIDGE = 1e-6  # relative; keeps a line through one distant neighbour finit
 _BLOCK = 1 << 14
 _FAST_COLUMNS = 3  # kernel sums in more take quadratic time
 _FEW_ROWS = 10_000
+_SAMPLED_ROWS = 200
 
 _solve = algebra(np.linalg.solve)
 
@@ -118,16 +120,46 @@ class Neighbours(Smoother):
 class Density(Neighbours):
     """Deleting a row also rescales the estimate, which centres each row of a_ij."""
 
-    def __init__(self, data: Data, bandwidths: Floats, log_density: Any, loss: Loss, threads: int) -> None:
+    def __init__(
+        self,
+        data: Data,
+        bandwidths: Floats,
+        log_density: Any,
+        loss: Loss,
+        threads: int,
+        domain: Domain | None = None,
+    ) -> None:
         super().__init__(data, bandwidths, threads)
-        self.log_density, self._loss = log_density, loss
+        self.log_density, self._loss, self.domain = log_density, loss, domain
+
+    def _sampled_kernels(self, with_images: bool) -> Floats:
+        """Between a few of the rows."""
+        axes = self.domain if with_images and self.domain else (Axis(),) * len(self.bandwidths)
+        kernels, sample = np.ones(()), self.X[:: len(self.X) // _SAMPLED_ROWS + 1]
+        for axis, column, bandwidth in zip(axes, sample.T, self.bandwidths, strict=True):
+            kernels = kernels * axis.kernels(column[:, None], column, bandwidth)
+        return kernels
+
+    def _image_gain(self, other: "Density") -> float:
+        """The factor by which images raise a sum over pairs of two kernels' product, from a sample."""
+        if self.domain is None and other.domain is None:
+            return 1.0
+        full, plain = (
+            self._sampled_kernels(images) * other._sampled_kernels(images) for images in (True, False)
+        )
+        # Where few sampled pairs are near, images matter little, and the 1 keeps the factor there.
+        return float((1 + full.sum() - full.trace()) / (1 + plain.sum() - plain.trace()))
 
     def cross(self, a: Term, b: Term) -> float:
         if a.loss.score == EXPONENTIAL:
             return self._densities_cross(a, b)
         rows, w = len(self.X), 1.0 if self.weights is None else self.weights
         centring = (np.sum(w * w) / np.sum(w)) ** 2 * rows / (rows - 1)
-        return a.loss.factor * b.loss.factor * (self.paired(b.smoother, w, w) - float(centring))
+        return (
+            a.loss.factor
+            * b.loss.factor
+            * (self.paired(b.smoother, w, w) * self._image_gain(b.smoother) - float(centring))
+        )
 
     def _densities_cross(self, a: Term, b: Term) -> float:
         """The sum over i != j of `c_i c_j (KA_ij - fA_i) (KB_ij - fB_j)`, for c = w * portion."""
@@ -144,6 +176,7 @@ class Density(Neighbours):
         else:
             kernels = _dot(c, sums)
             centring = _dot(c, f) * _dot(c, g) - _dot(c * f * (2 * c.sum() - c), g)
+        kernels *= self._image_gain(other)
         logs = np.log(np.abs([kernels, a.loss.factor, b.loss.factor])).sum() + self.log_peak + other.log_peak
         return float(np.copysign(np.exp(logs), a.loss.factor * b.loss.factor) + centring)
 

@@ -10,8 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from loocore.core.inputs import Data
 from loocore.core.types import Floats
-from loocore.native.gauss.entry import kernel_density, kernel_log_peak
+from loocore.native.gauss.entry import kernel_log_peak
+from loocore.smoothing.densities import Kernel
+from loocore.smoothing.domain import Axis, narrowed
 from loocore.smoothing.plugin import oversmoothed_bandwidth, plug_in_bandwidth
 from loocore.smoothing.scales import are_apart
 
@@ -62,16 +65,16 @@ class ExcessTies:
         least = max(step / 2, _heap_floor(values, counts, capped), plug_in / 3)
         return cls(values, mass, kept, counts, least, oversmoothed_bandwidth(values, mass, capped.sum()))
 
-    def risk(self, bandwidth: float, threads: int) -> float:
+    def risk(self, bandwidth: float, axis: Axis, threads: int) -> float:
         """The "ise" criterion, where a row is held out with the copies that rounding does not explain."""
-        width, weights = np.array([bandwidth], float), self.weights
-        log_others, integral, _ = kernel_density(
-            self.values, weights, None, None, 0, 0, width, True, threads, None
+        width, weights = narrowed((axis,), np.array([bandwidth], float)), self.weights
+        kernel = Kernel(width, None if axis.is_free else (axis,))
+        log_others, integral, _ = kernel.sums(
+            Data(self.values[:, None], None, weights), None, None, True, threads
         )
+        own = math.exp(kernel_log_peak(width)) * axis.kernels(self.values, self.values, width[0])
         others, copies = weights.sum() - weights, weights * self.copies_kept
-        held_out = (others * np.exp(log_others) + copies * math.exp(kernel_log_peak(width))) / (
-            others + copies
-        )
+        held_out = (others * np.exp(log_others) + copies * own) / (others + copies)
         return integral - 2 * float(np.average(held_out, weights=weights))
 
 

@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t
 from loocore.native.common.team cimport Team
 from loocore.native.gauss.cloud cimport Cloud
 from loocore.native.gauss.costs cimport COPY_COST, FEW_IN_SPACE, FEW_ON_LINE, FEW_TARGETS, SEARCH_COST, pair_cost
-from loocore.native.gauss.problem cimport Problem
+from loocore.native.gauss.problem cimport Domain, Problem
 from loocore.native.gauss.tree cimport Tree
 
 ctypedef void (*Solver)(Team* team, Problem* p) noexcept nogil
@@ -20,6 +20,7 @@ cdef struct Job:
     uint8_t* unserved  # a flag for each target, or NULL for all
     uint8_t* neighbours  # NULL, or flags for the sources that the unserved targets probably need
     bint is_partial  # the caller wants only some targets
+    const Domain* domain  # the problem's, but NULL in those that arise within it
     Solver solve_part  # for problems without folds
 
     # For routes on copied points

@@ -221,10 +221,11 @@ cdef void solve(Team* team, Problem* p, uint8_t* wanted, Log* log) noexcept nogi
     cdef void** mark = team.newest
     cdef Job job = open_job(team, p)
     cdef Step step
+    job.domain = p.domain
     if wanted != NULL:
         job.unserved, job.left = wanted, list_flags(wanted, p.targets.rows, NULL)
         job.is_partial = True
-    if p.pair_total != NULL and not failed(team):
+    if p.pair_total != NULL and p.domain == NULL and not failed(team):
         if not (is_chosen(team, &job, 0, &step) and line_finds_pair_total(&job)):  # route 0 is the line
             p.pair_total[0] = sum_all_pairs(team, p)
     serve(team, &job, log)

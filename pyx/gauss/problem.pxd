@@ -29,6 +29,11 @@ cdef enum:
     TILE = 256  # rows that a loop keeps on the stack
     MOST_HEAVY = 24
 
+cdef struct Domain:  # of a single column; what it lacks is infinite
+    double low, high  # the kernel is reflected at these
+    double period
+    uint8_t* lacks_images  # for each target: set by the caller, and cleared where the line has added the images
+
 cdef struct Problem:
     Matrix x, y, weights, targets
     Exclusion exclusion
@@ -41,6 +46,7 @@ cdef struct Problem:
     double* out  # column-major
     double* residuals  # or NULL
     double* pair_total  # NULL, or gets the weighted sum over all pairs of a kernel sqrt(2) times as wide
+    const Domain* domain  # or NULL. Only the line heeds it, and `pair_total` is left alone if that cannot find it
     const uint8_t* settings  # NULL, or a plan.Setting for each route
 
     # Filled in by `survey`.

@@ -168,7 +168,7 @@ cdef void survey_channels(Team* team, Problem* p) noexcept nogil:
     p.heavy_count = 0
     for c in range(p.channels):
         p.cap[c] = INFINITY
-        if p.x.rows > ROWS_FOR_HEAVY:
+        if p.x.rows > ROWS_FOR_HEAVY and p.domain == NULL:  # only rows on the grid get images
             find_heavy_rows(p, c)
 
 

@@ -1,7 +1,7 @@
 """A short run of differential.py."""
 
 import pytest
-from differential import draw
+from differential import draw, draw_variant
 
 pytestmark = pytest.mark.vectorised
 
@@ -25,3 +25,8 @@ def test_small_problems(seed):
 @pytest.mark.parametrize("seed", range(20_000, 20_030))
 def test_large_problems(seed):
     draw(seed, most_rows=7000).check()
+
+
+@pytest.mark.parametrize("seed", range(30_000, 30_080))
+def test_small_problems_with_supports_periods_and_matrices(seed):
+    draw_variant(seed, most_rows=100).check()

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from loocore.core.types import Floats
 
 TRACE: ContextVar[Any]
+
+# Of one column: its ends, its period, and a flag for each target that is cleared if it gets its images.
+_Domain: TypeAlias = tuple[float, float, float, NDArray[np.bool_]]
 
 def kernel_density(
     X: Floats,
@@ -20,8 +23,13 @@ def kernel_density(
     integrate: bool,
     threads: int,
     progress: Callable[[float], None] | None,
+    wanted: NDArray[np.bool_] | None = None,
+    domain: _Domain | None = None,
 ) -> tuple[Floats, float, int]:
-    """Log densities at the targets, or else held out; the squared density's integral; and `fingerprint`."""
+    """Log densities at the targets, or else held out; the squared density's integral; and `fingerprint`.
+
+    Only the `wanted` rows are written. With a `domain`, the integral is NaN unless the line finds it.
+    """
 
 def kernel_regression(
     X: Floats,
@@ -38,6 +46,7 @@ def kernel_regression(
     progress: Callable[[float], None] | None,
     rotated: bool = False,
     wanted: NDArray[np.bool_] | None = None,
+    domain: _Domain | None = None,
 ) -> tuple[Floats, Floats | None, int]:
     """Predictions at the targets, or held-out predictions and residuals; and `fingerprint`.
 
@@ -50,6 +59,9 @@ def kernel_log_peak(bandwidth: Floats) -> float:
 
 def rotate(X: Floats, origin: Floats, axes: Floats) -> Floats:
     """`(X - origin) @ axes.T`, rounded once."""
+
+def wrap(x: Floats, period: float) -> Floats:
+    """Each value less the nearest multiple of the period, exactly."""
 
 def fingerprint(X: Floats, y: Floats | None, weights: Floats | None, threads: int) -> int:
     """A hash of the data, which the kernel models get for nothing while they scan it."""

@@ -6,6 +6,7 @@
 from libc.math cimport INFINITY, floor
 from libc.stdint cimport int32_t, uint8_t
 from libc.stdlib cimport qsort
+from libc.string cimport memcpy
 
 from loocore.native.common.matrix cimport Matrix, entry, fetch, lanes_from
 from loocore.native.common.simd cimport LANES, ceil_div, lane, lane_flags, less, splat, store_ints, vec
@@ -16,7 +17,8 @@ from loocore.native.gauss.costs cimport (
 from loocore.native.gauss.exclusion cimport fold_of, has_folds
 from loocore.native.gauss.flags cimport flagged_places, list_flags, new_flags
 from loocore.native.gauss.job cimport Job
-from loocore.native.gauss.problem cimport LARGEST_CELL, SCAN_BLOCK, Problem, scattered_row
+from loocore.native.gauss.problem cimport LARGEST_CELL, SCAN_BLOCK, Domain, Problem, scattered_row
+from loocore.native.gauss.routes.line_images cimport add_images
 from loocore.native.gauss.routes.line_sources cimport MARGIN, Line, box_number, cell_number, cells_of, spread_line
 from loocore.native.gauss.routes.line_targets cimport evaluate_line, evaluate_targets, holds_all_sources
 
@@ -51,7 +53,7 @@ cdef bint densest_stretch(const Problem* p, double rows_per_length, double* low,
     return best > 0.25 * p.x.rows
 
 
-cdef bint plan_line(Line* line, const Problem* p, double most_boxes) noexcept nogil:
+cdef bint plan_line(Line* line, const Problem* p, const Domain* domain, double most_boxes) noexcept nogil:
     """Lay the grid over the sources, or their densest part, if at most `most_boxes` make it worth while."""
     cdef double low = p.low[0], high = p.high[0], slack
     cdef double width = p.bandwidth[0] / 8, folds = p.exclusion.folds
@@ -62,12 +64,19 @@ cdef bint plan_line(Line* line, const Problem* p, double most_boxes) noexcept no
         slack = max(0.5 * (high - low), (1024 + p.x.rows / 256.0) * width)  # a sample misses the tails
         slack = max(0, min(slack, (most_boxes * width - (high - low)) / 2.01))
         low, high = max(p.low[0], low - slack), min(p.high[0], high + slack)
-    return lay_line(line, p, low, high, most_boxes)
+    if domain == NULL:
+        return lay_line(line, p, low, high, most_boxes)
+    slack = 3 * (MARGIN + 2) * width  # room for the images
+    if not lay_line(line, p, low - slack, high + slack, most_boxes + 6 * (MARGIN + 2)):
+        return False
+    line.domain = domain
+    return domain.period == INFINITY or holds_all_sources(line)  # a source off the grid can wrap onto it
 
 
 cdef bint lay_line(Line* line, const Problem* p, double low, double high, double most_boxes) noexcept nogil:
     line.p, line.folds = p, p.exclusion.folds
     line.sources, line.targets, line.source_rows, line.target_rows = p.x, p.targets, NULL, NULL
+    line.domain, line.own_mirrors, line.own_total, line.own_square = NULL, NULL, 0, 0
     line.width = p.bandwidth[0] / 8
     line.inverse_width = 1 / line.width
     if not ((high - low) * line.inverse_width <= most_boxes and max(-low, high) * line.inverse_width < LARGEST_CELL):
@@ -144,6 +153,8 @@ cdef void choose_neighbours(
 cdef bint line_applies(const Job* job) noexcept nogil:
     cdef const Problem* p = job.p
     cdef bint is_flat = p.weight_order and (p.high[0] - p.low[0]) * p.scale[0] < 0.25  # no slope would pass
+    if job.domain != NULL:  # images have a spread of their own, but need the bandwidth as it was given
+        is_flat = p.bandwidth[0] != p.given_bandwidth[0]
     return p.d == 1 and p.exclusion.gap == 0 and job.unserved == NULL and not is_flat
 
 
@@ -151,8 +162,10 @@ cdef double line_cost(Team* team, Job* job) noexcept nogil:
     cdef const Problem* p = job.p
     cdef Line* line = <Line*>allocate(team, sizeof(Line))
     job.plan = line
-    if line == NULL or not plan_line(line, p, most_line_boxes(p)):
+    if line == NULL or not plan_line(line, p, job.domain, most_line_boxes(p)):
         return INFINITY
+    if job.domain != NULL:  # no other route adds images
+        return 0
     cdef double boxes = 3.0 * line.cells * line.folds, rows = p.x.rows + p.targets.rows
     return p.terms * (rows * <double>LINE_ROW_COST + boxes * <double>LINE_BOX_COST) + <double>LINE_SETUP_COST
 
@@ -167,10 +180,13 @@ cdef void run_line(Team* team, Job* job) noexcept nogil:
     cdef Line* line = <Line*>job.plan
     cdef uint8_t* neighbours = new_flags(team, p.x.rows)
     cdef const int32_t* rows
+    cdef bint may_be_redone
     cdef Py_ssize_t count, share = <int>LEFT_FOR_SUBTRACTION if line.folds > 1 else <int>LEFT_FOR_NEIGHBOURS
     job.unserved = line.pending = new_flags(team, p.targets.rows + 8)
     cdef void** mark = team.newest
     spread_line(team, line)
+    if line.domain != NULL and not failed(team):
+        add_images(team, line)
     evaluate_line(team, line)
     if not failed(team):
         job.left = list_flags(job.unserved, p.targets.rows, NULL)
@@ -178,6 +194,9 @@ cdef void run_line(Team* team, Job* job) noexcept nogil:
             rows = flagged_places(team, job.unserved, p.targets.rows, &count)
             choose_neighbours(team, line, rows, count, neighbours)
             job.neighbours = neighbours
+        may_be_redone = line.folds > 1 and job.left > 0 and job.neighbours == NULL  # by subtraction, without images
+        if line.domain != NULL and not may_be_redone:
+            memcpy(line.domain.lacks_images, job.unserved, p.targets.rows)
     release(team, mark)
 
 

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, uint8_t
 from loocore.native.common.matrix cimport Matrix
 from loocore.native.common.simd cimport LANES, clamp, vec, vround
 from loocore.native.common.team cimport Team, prefetch
-from loocore.native.gauss.problem cimport Problem
+from loocore.native.gauss.problem cimport Domain, Problem
 
 cdef enum:
     POWERS = 8
@@ -42,11 +42,18 @@ cdef struct Line:
     double* tiles  # for each thread
     uint8_t* pending  # for each target
 
+    # See line_images.pyx.
+    const Domain* domain  # or NULL
+    double* original_nodes  # without the images
+    double own_total, own_square  # over a row's shifted images: its kernel, and that times the squared distance
+    double* own_mirrors  # NULL, or [box][power]: the kernel between a row and its mirror images
+
 cdef void fit_box(int box, int node, int order, double* polynomial) noexcept nogil
 cdef void locate(
     const Line* line, const Matrix* x, Py_ssize_t start, Py_ssize_t stop, double* within, int32_t* boxes,
     int32_t* cells
 ) noexcept nogil
+cdef void find_nodes(const Team* team, Line* line) noexcept nogil
 cdef void spread_line(Team* team, Line* line) noexcept nogil
 
 

@@ -168,6 +168,10 @@ cdef void spread_cells(void* context, Py_ssize_t batch, int thread) noexcept nog
             memcpy(cells_of(line, line.nodes, fold, c) + start, local + NODES, count * sizeof(double))
 
 
+cdef void find_nodes(const Team* team, Line* line) noexcept nogil:
+    run(team, spread_cells, line, ceil_div(line.step, CELL_BATCH), 24.0 * line.cells * line.folds * line.p.channels)
+
+
 cdef void spread_line(Team* team, Line* line) noexcept nogil:
     """Allocate the tables of a planned line, and find its nodes."""
     cdef const Problem* p = line.p
@@ -184,4 +188,5 @@ cdef void spread_line(Team* team, Line* line) noexcept nogil:
     line.errors, line.floors, line.masses = line.nodes + arrays, line.nodes + 2 * arrays, line.nodes + 3 * arrays
     run(team, spread_chunk, line, line.chunks, 1.2 * p.channels * (n + 3.0 * boxes * line.chunks))
     run(team, merge_chunks, line, ceil_div(line.cells, CELL_BATCH), 3.0 * boxes * p.channels * line.chunks)
-    run(team, spread_cells, line, ceil_div(line.step, CELL_BATCH), 8.0 * boxes * p.channels)
+    find_nodes(team, line)
+    line.original_nodes = line.nodes

@@ -2,10 +2,12 @@
 
 from libc.math cimport INFINITY, M_PI, exp, fabs, sqrt
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
 from loocore.native.common.matrix cimport Lanes, entry, fetch, lanes_from
 from loocore.native.common.simd cimport (
-    LANES, add_multiple, ceil_div, gather, lane, lane_flags, less, load, round_up, splat, store, transpose, vabs, vec,
+    LANES, add_multiple, ceil_div, gather, keep, lane, lane_flags, less, load, round_up, splat, store, transpose, vabs,
+    vec,
 )
 from loocore.native.common.team cimport Team, doubles, failed, run, zeros
 from loocore.native.gauss.exclusion cimport leaves_one_out
@@ -18,6 +20,7 @@ from loocore.native.gauss.kernel cimport kernel_at
 from loocore.native.gauss.problem cimport (
     BOUNDED_SUMS, LOG_DENSITY, PREDICTION, SUMS, TILE, TOLERANCE, Output, Problem, channel_at, first_term, order_of,
 )
+from loocore.native.gauss.routes.line_images cimport IMAGE_ERROR, OWN_IMAGE_ERROR
 from loocore.native.gauss.routes.line_sources cimport (
     BOX_VECTORS, CELL_BATCH, CELL_DOUBLES, LINE_TAIL, MARGIN, NODES, NODE_SPACING, POWERS, Line, cells_of, fetch_ahead,
     fit_box, locate, sheet_of,
@@ -105,6 +108,8 @@ cdef void fit_cells(void* context, Py_ssize_t batch, int thread) noexcept nogil:
                 errors[cell] += LINE_TAIL * light_bound(p, c)
                 if (line.clipped[0] and cell <= MARGIN) or (line.clipped[1] and cell >= line.cells - 1 - MARGIN):
                     errors[cell] = INFINITY
+                if line.domain != NULL:  # images go on beyond the grid
+                    errors[cell] = errors[cell] * IMAGE_ERROR if MARGIN < cell < line.cells - 1 - MARGIN else INFINITY
                 if skip_empty and not guard and cells_of(line, line.masses, 0, 0)[cell] == 0:
                     continue
                 for order in range(order_of(p, c) + 1):
@@ -128,7 +133,7 @@ cdef void find_safe_stretch(Line* line) noexcept nogil:
     cdef bint safe
     cdef int k
     line.safe_low, line.safe_high = 0, -1
-    if not line.floors_everywhere:
+    if not line.floors_everywhere or line.domain != NULL:  # the other cells can hold a row's own images
         return
     for cell in range(line.cells):
         safe = True
@@ -159,6 +164,20 @@ cdef inline vec polynomial_at(const double* table, const int32_t* boxes, vec v) 
         (c[1] + square * (c[3] + square * (c[5] + square * c[7]))) * v
         + (c[2] + square * (c[4] + square * c[6])) * square
     )
+
+
+cdef inline void subtract_own_images(
+    const Line* line, const Problem* p, Tally* t, Lanes rows, const int32_t* boxes, vec within
+) noexcept nogil:
+    cdef vec own, mirrors = splat(0.0) if line.own_mirrors == NULL else polynomial_at(line.own_mirrors, boxes, within)
+    cdef Py_ssize_t c, k
+    for c in range(p.channels):
+        own, k = channel_at(p, c, rows), first_term(p, c)
+        t.sums[k] = t.sums[k] - own * (mirrors + line.own_total)
+        t.size[c] = t.size[c] - vabs(own) * (mirrors + line.own_total)
+        t.error[c] = t.error[c] + keep(less(splat(0.0), vabs(mirrors)), vabs(own) * OWN_IMAGE_ERROR)
+        if order_of(p, c) == 2:
+            t.sums[k + 2] = t.sums[k + 2] - own * line.own_square
 
 
 cdef inline void evaluate_rows(
@@ -197,6 +216,8 @@ cdef inline void evaluate_rows(
                     t.error[c] = gather(cells_of(line, line.errors, 0, c), cells + i)
                     if c > 0 and p.cancels[c]:
                         t.size[c] = gather(cells_of(line, line.floors, 0, c), cells + i) - vabs(own)
+            if subtract and line.domain != NULL:
+                subtract_own_images(line, p, t, rows, boxes + i, load(within + i))
             if p.heavy_count and not safe:
                 add_heavy_rows(line.p, t[0], rows)
             flag_lanes(line.pending + start + i, finish(p, t, rows, splat(0.0), False))
@@ -251,6 +272,9 @@ cdef double line_pair_total(Team* team, const Line* line) noexcept nogil:
     for i in range(line.folds):
         add_multiple(nodes + MARGIN, 1.0, cells_of(line, line.nodes, i, 0) - MARGIN, line.step)
     convolve(smoothed, nodes, line.step, 1, NODE_KERNEL, 2 * MARGIN + 1)
+    memset(nodes, 0, (line.step + MARGIN) * sizeof(double))
+    for i in range(line.folds):
+        add_multiple(nodes + MARGIN, 1.0, cells_of(line, line.original_nodes, i, 0) - MARGIN, line.step)
     for i in range(line.step):
         total += nodes[MARGIN + i] * smoothed[i]
     return total * NODE_SPACING ** 2 * sqrt(2) / M_PI
