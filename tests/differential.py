@@ -197,7 +197,7 @@ def _ends(rng, column, bandwidth):
 
 
 def draw_variant(seed, most_rows=None):
-    """The same problem with a support, a period or a bandwidth matrix. The oracle is slow, so rows are sampled."""
+    """The same problem with a support, a period or a bandwidth matrix. Only telling rows are checked."""
     problem, rng = draw(seed, most_rows), np.random.default_rng([seed, 1])
     model, X, (n, d) = problem.model, problem.X, problem.X.shape
     h, is_density = np.array(model.bandwidth), problem.y is None

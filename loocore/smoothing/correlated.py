@@ -19,7 +19,7 @@ _STRETCH = 3.0  # the most that a descent may change the log of a width, or a sh
 
 
 def search_matrix(risk_at: Callable[[Floats], float], data: Data, diagonal: Curve) -> Curve:
-    """Lower triangular matrices: the multiples of the best one found. It is no worse than the diagonal one."""
+    """Multiples of the best lower triangular matrix found, which is no worse than the diagonal one."""
     X = data.X if data.weights is None else data.X[data.weights > 0]
     least = np.array([Scales(column).least_bandwidth(density=True) for column in X.T])
     # Where ties set the bandwidths, a smaller kernel would draw spikes again.

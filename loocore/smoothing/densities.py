@@ -82,10 +82,8 @@ def _sums_in(
             moved, targets, scheme, bandwidths, integrate, threads, domain=(*domain[0], lacks_images)
         )
     else:
-        (logs, _, fingerprint), integral = (
-            density_sums(moved, targets, scheme, bandwidths, False, threads),
-            math.nan,
-        )
+        logs, _, fingerprint = density_sums(moved, targets, scheme, bandwidths, False, threads)
+        integral = math.nan
     if is_wide.any() and lacks_images.any():
         logs = _by_series(domain, bandwidths, is_wide, moved, targets, scheme, threads)
     else:

@@ -56,7 +56,7 @@ class Axis(NamedTuple):
         return maps
 
     def kernels(self, points: Floats, rows: Floats, bandwidth: float) -> Floats:
-        """The kernel summed over a row's images, for points and rows that broadcast. Not for isolated points."""
+        """The kernel summed over each row's images, to within 1e-17. The points and rows broadcast."""
         if self.wraps:
             points, rows = (
                 wrap(values.ravel(), self.period).reshape(values.shape) for values in (points, rows)

@@ -132,7 +132,7 @@ class Density(Neighbours):
         super().__init__(data, bandwidths, threads)
         self.log_density, self._loss, self.domain = log_density, loss, domain
 
-    def _sampled_kernels(self, with_images: bool) -> Floats:
+    def sampled_kernels(self, with_images: bool) -> Floats:
         """Between a few of the rows."""
         axes = self.domain if with_images and self.domain else (Axis(),) * len(self.bandwidths)
         kernels, sample = np.ones(()), self.X[:: len(self.X) // _SAMPLED_ROWS + 1]
@@ -145,7 +145,7 @@ class Density(Neighbours):
         if self.domain is None and other.domain is None:
             return 1.0
         full, plain = (
-            self._sampled_kernels(images) * other._sampled_kernels(images) for images in (True, False)
+            self.sampled_kernels(images) * other.sampled_kernels(images) for images in (True, False)
         )
         # Where few sampled pairs are near, images matter little, and the 1 keeps the factor there.
         return float((1 + full.sum() - full.trace()) / (1 + plain.sum() - plain.trace()))

@@ -117,7 +117,7 @@ def training_weights(data: Data, scheme: Scheme, rows: Rows | None) -> Any:
     # Sums from each end, as subtracting what is hidden could cancel.
     gap, own = 0, np.ones(len(data.X)) if weights is None else weights
     if isinstance(scheme, Folds):
-        own, rows = np.bincount(scheme.labels, own), scheme.labels[rows].astype(np.intp)
+        own, rows = np.bincount(scheme.labels, own).astype(float), scheme.labels[rows].astype(np.intp)
     elif scheme is not None:
         gap = scheme.width
     before, after = np.r_[0, np.cumsum(own)], np.r_[np.cumsum(own[::-1])[::-1], 0]
@@ -189,4 +189,5 @@ def _interleaved(data: Data, gap: Gap, served: Rows, copies: list[Floats]) -> Pa
 
 
 def _with_rows(data: Data, X: Floats, rows: Rows) -> Data:
-    return Data(X, *(None if values is None else values[rows] for values in (data.y, data.weights)))
+    y, weights = (None if values is None else values[rows] for values in (data.y, data.weights))
+    return Data(X, y, weights)

@@ -1,5 +1,7 @@
 """Supports, periods and bandwidth matrices; and a density's cdf, quantile and sample."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from kernel_oracle import assert_refits, telling_rows
@@ -92,16 +94,16 @@ def test_a_diagonal_matrix_is_a_vector(rng):
 def test_an_interval_does_not_depend_on_the_coordinates(rng):
     Z = rng.normal(size=(200, 2))
     plain, sheared = loo(KernelDensity(1), Z).interval(), loo(KernelDensity(B), Z @ B.T).interval()
-    assert_allclose([sheared.low, sheared.high], np.array([plain.low, plain.high]) / abs(np.linalg.det(B)))
+    assert_allclose(sheared, np.array(plain) / abs(np.linalg.det(B)))
 
 
 def test_intervals_and_comparisons(rng):
     x = rng.exponential(size=1000)
     bounded, plain = loo(KernelDensity(0.2, support=(0, None)), x), loo(KernelDensity(0.2), x)
-    assert bounded.interval().low < -0.5 < bounded.interval().high
-    assert compare(bounded, plain).interval().high < 0
+    assert bounded.interval()[0] < -0.5 < bounded.interval()[1]
+    assert compare(bounded, plain).interval()[1] < 0
     periodic = loo(KernelRegression(0.1, degree=1, period=1), x, rng.normal(size=1000)).interval()
-    assert periodic.low < 1 < periodic.high
+    assert periodic[0] < 1 < periodic[1]
 
 
 @pytest.mark.parametrize("rounding", [1, 15])
@@ -153,10 +155,7 @@ def test_cdf_quantile_and_sample_agree_with_the_density(options, h, rng):
     ends = fit.quantile(q)
     assert_allclose(fit.cdf(ends), q, atol=1e-13, rtol=0)
     nodes, weights = np.polynomial.legendre.leggauss(150)
-    masses = [
-        fit.predict(a + (b - a) * (nodes + 1) / 2) @ weights * (b - a) / 2
-        for a, b in zip(ends, ends[1:], strict=False)
-    ]
+    masses = [fit.predict(a + (b - a) * (nodes + 1) / 2) @ weights * (b - a) / 2 for a, b in pairwise(ends)]
     assert_allclose(masses, np.diff(q), atol=1e-11, rtol=0)
     assert_array_equal(fit.quantile([0, 1]), fit.limits[0])
     assert_array_equal(fit.cdf([-np.inf, *fit.limits[0], np.inf]), [0, 0, 1, 1])
