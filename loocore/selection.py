@@ -346,7 +346,7 @@ class Selection:
         if first.at_edge:
             lines.append(f"the best {self.parameter} is at an edge of the range searched")
             is_widest = first.minima[0] == len(first.grid) - 1
-            if search.data.y is None and search.grid is None and not is_widest:
+            if search.data.y is None and search.grid is None and first.grid.ndim < 3 and not is_widest:
                 lines.append("the usual cause is rounding: the search stops at half the step")
         return "\n  ".join(lines)
 

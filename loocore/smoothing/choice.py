@@ -45,10 +45,12 @@ def choose_density_bandwidth(
         return plain
     if len(ties) == 1 and search.loss.adds_integral and search.folds is None:
         return replace(
-            allowing, note=f"{_describe(search, ties)}, so a row's extra copies were held out with it"
+            allowing, note=f"{_describe(search, ties, axes)}, so a row's extra copies were held out with it"
         )
     curve = search_bandwidth(risk_at, search, floors)
-    return replace(curve, note=f"{_describe(search, ties)}, so no bandwidth was tried that would draw spikes")
+    return replace(
+        curve, note=f"{_describe(search, ties, axes)}, so no bandwidth was tried that would draw spikes"
+    )
 
 
 def choose_regression_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
@@ -148,7 +150,7 @@ def _as_value(bandwidths: Floats) -> float | tuple[float, ...]:
     return tuple(bandwidths.tolist()) if np.ndim(bandwidths) else float(bandwidths)
 
 
-def _describe(search: Search, ties: list[ExcessTies | None]) -> str:
+def _describe(search: Search, ties: list[ExcessTies | None], axes: Domain) -> str:
     tied = {name: one for name, one in zip(column_names(search.data), ties, strict=True) if one}
     if not tied:
         return "X is rounded"
@@ -157,4 +159,5 @@ def _describe(search: Search, ties: list[ExcessTies | None]) -> str:
         return f"{columns} had more ties than rounding explains"
     (one,) = tied.values()
     most = one.counts.argmax()
-    return f"X had more ties than rounding explains ({one.counts[most]:,.0f} rows at {one.values[most]:g})"
+    value = one.values[most] % axes[0].period if axes[0].wraps else one.values[most]
+    return f"X had more ties than rounding explains ({one.counts[most]:,.0f} rows at {value:g})"

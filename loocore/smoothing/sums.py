@@ -85,8 +85,10 @@ def regression_sums_in(
     if domain is None:
         return _plain_regression(smoother, data, targets, folds, threads)
     assert data.y is not None
-    smoother = _narrowed(domain, smoother)
-    X, targets, _ = in_one_period(domain, data.X, targets)
+    domain, smoother, X, targets = _without_flat_axes(domain, smoother, data.X, targets)
+    if all(axis.is_free for axis in domain):
+        return *_plain_regression(smoother, Data(X, data.y, data.weights), targets, folds, threads)[:2], None
+    X, targets, _ = in_one_period(domain, X, targets)
     moved, lacks_images = Data(X, data.y, data.weights), np.ones(len(X if targets is None else targets), bool)
     if len(domain) == 1:
         predictions, residuals, fingerprint = _plain_regression(
@@ -112,18 +114,30 @@ def unwrapped(smoother: Smoothing, data: Data, targets: Floats) -> tuple[Smoothi
     The sources are the rows and their images. A row's weight in the fit is the sum over its images.
     """
     domain = as_domain(None, smoother.period, data.X.shape[1]) or (Axis(),) * data.X.shape[1]
-    smoother = _narrowed(domain, smoother)
-    images, rows = periodic_images(domain, smoother.bandwidths, data.X)
+    domain, smoother, X, points = _without_flat_axes(domain, smoother, data.X, targets)
+    assert points is not None
+    images, rows = periodic_images(domain, smoother.bandwidths, X)
     share = len(data.X) / len(rows) if data.weights is None else data.weights.sum() / data.weights[rows].sum()
     plain = smoother._replace(stabilizer=smoother.stabilizer * share, period=None)
-    return plain, images, rows, centred(domain, targets, np.zeros(len(domain)))
+    return plain, images, rows, centred(domain, points, np.zeros(len(domain)))
 
 
-def _narrowed(domain: Domain, smoother: Smoothing) -> Smoothing:
-    """Once the kernel is flat, its sum over a row's images grows in step with the bandwidth."""
-    bandwidths = narrowed(domain, smoother.bandwidths)
-    stabilizer = smoother.stabilizer * float(np.prod(bandwidths / smoother.bandwidths))
-    return smoother._replace(bandwidths=bandwidths, stabilizer=stabilizer)
+def _without_flat_axes(
+    domain: Domain, smoother: Smoothing, X: Floats, targets: Floats | None
+) -> tuple[Domain, Smoothing, Floats, Floats | None]:
+    """A periodic column in which the kernel is flat only scales it, and so becomes a constant."""
+    is_flat = narrowed(domain, smoother.bandwidths) < smoother.bandwidths
+    if not is_flat.any():
+        return domain, smoother, X, targets
+    periods = np.array([axis.period for axis in domain])
+    shrinkage = np.prod((periods / smoother.bandwidths)[is_flat] / math.sqrt(2 * math.pi))
+    kept = np.where(is_flat, 0.0, 1.0)  # a product keeps NaN for the engine to find
+    return (
+        tuple(Axis() if flat else axis for axis, flat in zip(domain, is_flat, strict=True)),
+        smoother._replace(stabilizer=smoother.stabilizer * float(shrinkage)),
+        X * kept,
+        None if targets is None else targets * kept,
+    )
 
 
 def _part_predictions(part: Part, smoother: Smoothing, whole: Data, scheme: Scheme, threads: int) -> Floats:

@@ -131,6 +131,11 @@ def test_repeated_rows_draw_no_spikes_on_a_support(rng):
     assert 0.4 < thrice / once < 2.5
 
 
+def test_a_heap_is_named_within_the_period(rng):
+    x = np.r_[rng.integers(36, size=2000) * 10, np.full(500, 310)]
+    assert "rows at 310)" in repr(select(KernelDensity(period=360), x))
+
+
 def test_even_rows_get_the_uniform_density():
     x = (np.arange(300) + 0.5) / 300
     best = select(KernelDensity(support=(0, 1)), x)
