@@ -81,7 +81,7 @@ def unfold(
         rows = np.arange(len(data.X))
     X = data.X[rows]
     reaches = np.full(len(served), np.inf) if reaches is None else reaches
-    for members, origins in _charts(domain, bandwidths, points):
+    for members, origins in _charts(domain, bandwidths, points, X):
         sources, at = centred(domain, X, origins), centred(domain, points[members], origins)
         radii = np.minimum(np.outer(reaches[members], bandwidths), _full_reach(domain, bandwidths, degree))
         moved = tuple(
@@ -130,9 +130,9 @@ def _full_reach(domain: Domain, bandwidths: Floats, degree: int) -> Floats:
     return np.hypot(1.01 * nearest, _TAIL * bandwidths)
 
 
-def _charts(domain: Domain, bandwidths: Floats, points: Floats) -> Iterator[tuple[Rows, Floats]]:
+def _charts(domain: Domain, bandwidths: Floats, points: Floats, X: Floats) -> Iterator[tuple[Rows, Floats]]:
     """The points of each chart, and its origin."""
-    origins = np.column_stack(list(map(_origins, domain, bandwidths, points.T)))
+    origins = np.column_stack(list(map(_origins, domain, bandwidths, points.T, X.T)))
     left = np.arange(len(points))
     while len(left):
         is_member = (origins[left] == origins[left[0]]).all(axis=1)
@@ -140,14 +140,18 @@ def _charts(domain: Domain, bandwidths: Floats, points: Floats) -> Iterator[tupl
         left = left[~is_member]
 
 
-def _origins(axis: Axis, bandwidth: float, column: Floats) -> Floats:
+def _origins(axis: Axis, bandwidth: float, column: Floats, sources: Floats) -> Floats:
     """A number's difference from one within a factor 2 of it is exact."""
     if axis.is_free:
         return np.zeros(len(column))
     if axis.cycle < _ONE_CHART * bandwidth:
         return np.full(len(column), 0.0 if axis.wraps else axis.low)
-    if axis.wraps:
-        return np.where(np.abs(wrap(column, axis.period)) > 0.375 * axis.period, axis.period / 2, 0.0)
+    if (
+        axis.wraps
+    ):  # an origin at the seam rounds the rows near 0, so it is only for points with rows across it
+        turns, others = (wrap(values, axis.period) / axis.period for values in (column, sources))
+        has_rows_across = np.where(turns > 0, others.min() < -0.25, others.max() > 0.25)
+        return np.where(has_rows_across & (np.abs(turns) > 0.375), axis.period / 2, 0.0)
     ends = np.where(column - axis.low <= axis.high - column, axis.low, axis.high)
     return np.where(np.abs(column - ends) <= np.maximum(np.abs(ends) / 4, _NEAR_END * bandwidth), ends, 0.0)
 

@@ -30,3 +30,7 @@ def test_large_problems(seed):
 @pytest.mark.parametrize("seed", range(30_000, 30_080))
 def test_small_problems_with_supports_periods_and_matrices(seed):
     draw_variant(seed, most_rows=100).check()
+
+
+def test_a_far_point_sees_the_rows_near_0_unrounded():
+    draw_variant(53, most_rows=300).check()

@@ -182,7 +182,7 @@ def test_limits_cover_the_rows(x, low):
 @pytest.mark.parametrize("h", [0.05, 4])
 def test_a_periodic_fit_unwraps_to_a_plain_one(settings, h, rng):
     X, y, points = rng.normal(size=(50, 2)) * 3, rng.normal(size=50), rng.normal(size=(9, 2))
-    periodic = Smoothing(np.array([h, 2]), *settings, (1.0, None))
+    periodic = Smoothing(np.array([h, 2.0]), *settings, (1.0, None))
     plain, sources, rows, targets = unwrapped(periodic, Data(X, y), points)
     expected = regression_sums(periodic, Data(X, y), points, None, 1)[0]
     assert_allclose(regression_sums(plain, Data(sources, y[rows]), targets, None, 1)[0], expected, atol=1e-10)
