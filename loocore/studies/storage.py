@@ -78,7 +78,11 @@ def _describe(value: Any) -> Any:
         return [_describe(item) for item in value]
     if callable(value) or not dataclasses.is_dataclass(value):
         return {"name": getattr(value, "__name__", type(value).__name__)}
-    parameters = {field.name: _describe(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    parameters = {
+        field.name: _describe(getattr(value, field.name))
+        for field in dataclasses.fields(value)
+        if field.repr or not field.kw_only or getattr(value, field.name) is not field.default  # unused option
+    }
     return {"name": type(value).__name__, "parameters": parameters}
 
 

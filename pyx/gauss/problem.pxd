@@ -33,6 +33,11 @@ cdef enum:
     TILE = 256  # rows that a loop keeps on the stack
     MOST_HEAVY = 24
 
+cdef struct Domain:  # of a single column; what it lacks is infinite
+    double low, high  # the kernel is reflected at these
+    double period
+    uint8_t* lacks_images  # for each target: set by the caller, and cleared where the line has added the images
+
 cdef struct Problem:
     Matrix x, y, weights, targets
     Exclusion exclusion
@@ -47,6 +52,7 @@ cdef struct Problem:
     double* pair_total  # NULL, or gets the weighted sum over all pairs of a kernel sqrt(2) times as wide
     double* shares  # for ERRORS: the output of SHARES
     double log_factor  # for ERRORS: of every output
+    const Domain* domain  # or NULL. Only the line heeds it, and `pair_total` is left alone if that cannot find it
     const uint8_t* settings  # NULL, or a plan.Setting for each route
 
     # Filled in by `survey`.
