@@ -178,9 +178,8 @@ def _require_no_underflow(risk: float, search: Search) -> None:
 
 def _as_grid(grid: ArrayLike) -> Floats:
     values = np.array(as_numbers(grid, "grid"))
-    rows = (
-        values.reshape(len(values), math.prod(values.shape[1:])) if values.ndim == 3 else values
-    )  # matrices
+    are_matrices = values.ndim == 3
+    rows = values.reshape(len(values), math.prod(values.shape[1:])) if are_matrices else values
     require_finite(as_floats(rows, "grid"), "grid")
     if not 1 <= len(values) <= MAX_GRID:
         raise ValueError(f"grid has {len(values)} values; it needs from 1 to {MAX_GRID}")

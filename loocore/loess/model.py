@@ -47,9 +47,9 @@ class Loess(Model):
     >>> from loocore import Loess, laws, loo, select
     >>> x, y = laws.NoisySine(frequency=2, noise=0.3).sample(300, rng=0)
     >>> print(f"{loo(Loess(0.3), x, y).risk:.3f}")
-    0.000
+    0.115
     >>> select(Loess(), x, y).model.fit(x, y).predict([-1, 1]).round(1)
-    array([-0.9,  1. ])
+    array([-0.8,  1. ])
     """
 
     span: float | None = None

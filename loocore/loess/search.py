@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,17 +12,22 @@ from loocore.core.splitters import Splits
 from loocore.loess.holding import Holding
 from loocore.loess.sample import Local
 from loocore.models import Model, Search
+from loocore.smoothing.choice import without_strays
 
 _ROWS_PER_TERM = 4  # at the least span, for each neighbour that the degree needs
+_ROWS_THAT_HIDE_A_COPY = 200  # in a window; copies of rows cannot have decided a wider one
 _COSTLY_STEP = 2.5
 _ZOOMS = 3  # each halves the step around the best span
 
 
 def tune_span(model: Model, degree: int, search: Search) -> Curve:
     require_variation(search.data.X, "X", search.data.weights)
-    risk_at, rows = _criterion(model, degree, search)
     if search.grid is None:
-        return _scan(risk_at, rows, _ROWS_PER_TERM * Local(1, degree).least_neighbours)
+        choose = partial(_scan, model, degree)
+        plain = choose(search)
+        is_narrow = plain.best * len(search.data.X) < _ROWS_THAT_HIDE_A_COPY
+        return without_strays(plain, choose, model.risk_at, search, bool(is_narrow))
+    risk_at, _ = _criterion(model, degree, search)
     if search.grid.ndim != 1:
         raise ValueError(f"grid must list one span a point; its shape is {search.grid.shape}")
     spans = search.grid.astype(float)
@@ -45,9 +51,11 @@ def _criterion(model: Model, degree: int, search: Search) -> tuple[Callable[[flo
     return risk_at, holding.fewest_training_rows
 
 
-def _scan(risk_at: Callable[[float], float], rows: int, least: int) -> Curve:
+def _scan(model: Model, degree: int, search: Search) -> Curve:
     """The risk is a step function of the span, so the search is over counts of neighbours."""
-    least, step = min(least, rows), STEP if rows <= COSTLY_ROWS else _COSTLY_STEP
+    risk_at, rows = _criterion(model, degree, search)
+    least = min(_ROWS_PER_TERM * Local(1, degree).least_neighbours, rows)
+    step = STEP if rows <= COSTLY_ROWS else _COSTLY_STEP
     known: dict[int, float] = {}
 
     def span_of(count: int) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loocore.core.curve import Curve
+from loocore.core.curve import Curve, smoothness
 from loocore.core.types import Floats
 from loocore.plots.panels import CURVE, add_legend, name_axes, open_panels
 
@@ -93,8 +93,8 @@ def _values(curve: Curve) -> Floats:
     """Several bandwidths stand as their mean ratio to the chosen ones."""
     if curve.grid.ndim == 1:
         return curve.grid
-    ratios = np.abs(curve.grid / curve.best).reshape(len(curve.grid), -1)
-    return np.exp(np.nanmean(np.log(ratios), axis=1))
+    log_volumes = smoothness(curve.grid)
+    return np.exp((log_volumes - log_volumes[curve.minima[0]]) / curve.grid.shape[1])
 
 
 def _rise(curve: Curve) -> float:

@@ -9,6 +9,7 @@ if not TYPE_CHECKING:
 
 from loocore.sklearn.classifier import RidgeClassifierCV
 from loocore.sklearn.kernels import KernelDensityCV, KernelRegressionCV
+from loocore.sklearn.loess import LoessCV
 from loocore.sklearn.ridge import RidgeCV
 
-__all__ = ["KernelDensityCV", "KernelRegressionCV", "RidgeCV", "RidgeClassifierCV"]
+__all__ = ["KernelDensityCV", "KernelRegressionCV", "LoessCV", "RidgeCV", "RidgeClassifierCV"]

@@ -13,6 +13,9 @@ from loocore.core.folds import Folds
 from loocore.core.inputs import Data
 from loocore.core.schemes import set_groups
 from loocore.core.splitters import Splits, read_splitter
+from loocore.losses import LossLike
+from loocore.models import Model
+from loocore.selection import select
 from loocore.sklearn.reading import read_data, read_table, require_aligned
 from loocore.sklearn.routing import Metadata, routed
 
@@ -75,6 +78,22 @@ class Estimator(BaseEstimator):
         check_consistent_length(data.X, groups)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self))
         return read_splitter(iter(splitter.split(X, y, **options)), data, must_partition=False)
+
+
+class Selector(Estimator):
+    """Fits the model that `select` chooses."""
+
+    loss: LossLike
+
+    def _select(self, model: Model, grid: ArrayLike | None, data: Data, splits: Folds | Splits | None) -> Any:
+        """Returns the chosen value."""
+        best = select(
+            model, data.X, data.y, loss=self.loss, grid=grid,
+            folds=as_argument(splits), groups=data.groups, weights=data.weights,
+        )  # fmt: skip
+        self.best_score_ = -best.risk
+        self._fitted = best.model.fit(data.X, data.y, weights=data.weights)
+        return getattr(best.model, best.parameter)
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Estimator):

@@ -9,35 +9,25 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from loocore.core.folds import Folds
-from loocore.core.inputs import (
-    Data,
-)
+from loocore.core.inputs import Data
 from loocore.core.quiet import quiet_methods
 from loocore.core.splitters import Splits
 from loocore.core.types import Floats
 from loocore.losses import LossLike
 from loocore.models import Model
-from loocore.selection import select
-from loocore.sklearn.base import Estimator, Regressor, as_argument
+from loocore.sklearn.base import Regressor, Selector
 from loocore.sklearn.reading import naming_columns, read_data
 from loocore.sklearn.routing import gather
 from loocore.smoothing.models import KernelDensity, KernelRegression
 
 
-class _KernelEstimator(Estimator):
+class _KernelEstimator(Selector):
     bandwidths: ArrayLike | None
-    loss: LossLike
     _learned = "bandwidth_"
 
-    def _select(self, model: Model, data: Data, splits: Folds | Splits | None) -> None:
-        best = select(
-            model, data.X, data.y, loss=self.loss, grid=self.bandwidths,
-            folds=as_argument(splits), groups=data.groups, weights=data.weights,
-        )  # fmt: skip
-        bandwidth = getattr(best.model, best.parameter)
+    def _select_bandwidth(self, model: Model, data: Data, splits: Folds | Splits | None) -> None:
+        bandwidth = self._select(model, self.bandwidths, data, splits)
         self.bandwidth_ = np.array(bandwidth) if isinstance(bandwidth, tuple) else bandwidth
-        self.best_score_ = -best.risk
-        self._fitted = best.model.fit(data.X, data.y, weights=data.weights)
 
 
 @quiet_methods
@@ -132,7 +122,7 @@ class KernelDensityCV(DensityMixin, _KernelEstimator):
         """
         data = read_data(self._training_table(X, None, sample_weight), None, sample_weight, min_rows=2)
         model = KernelDensity(support=self.support, period=self.period, correlated=self.correlated)
-        self._select(model, data, self._splits(data, X, y, gather(self, params, groups=groups)))
+        self._select_bandwidth(model, data, self._splits(data, X, y, gather(self, params, groups=groups)))
         return self
 
     @naming_columns
@@ -303,7 +293,7 @@ class KernelRegressionCV(Regressor, _KernelEstimator):
         """
         model = KernelRegression(stabilizer=self.stabilizer, degree=self.degree, period=self.period)
         data = read_data(self._training_table(X, y, sample_weight), y, sample_weight, min_rows=2)
-        self._select(model, data, self._splits(data, X, y, gather(self, params, groups=groups)))
+        self._select_bandwidth(model, data, self._splits(data, X, y, gather(self, params, groups=groups)))
         return self
 
     @naming_columns

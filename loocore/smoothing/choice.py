@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,7 +55,8 @@ def choose_density_bandwidth(
 
 
 def choose_regression_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
-    curve = _without_strays(risk_at, search)
+    choose = partial(search_bandwidth, risk_at)
+    curve = without_strays(choose(search), choose, risk_at, search)
     if search.folds is None and not curve.note and _follows_neighbours(search.data.X, curve.best):
         return replace(curve, note="the fit follows each row's neighbours: if X is time, pass gap=")
     return curve
@@ -67,20 +69,26 @@ def _follows_neighbours(X: Floats, bandwidth: Floats) -> bool:
     return bool((np.diff(X[:, 0]) > 0).all())
 
 
-def _without_strays(risk_at: RiskAt, search: Search) -> Curve:
-    plain = search_bandwidth(risk_at, search)
+def without_strays(
+    plain: Curve,
+    choose: Callable[[Search], Curve],
+    risk_at: RiskAt,
+    search: Search,
+    minds_copies: bool = True,
+) -> Curve:
+    """A regression's `plain` choice, unless copied or far rows decided it."""
     X, _, rows = _counted(search)
     assert search.data.y is not None
     y = search.data.y[rows]
     is_declared = search.data.groups is not None or isinstance(search.folds, Gap)
-    copies = np.zeros(len(X), bool) if is_declared else duplicated_rows(X, y)
+    copies = duplicated_rows(X, y) if minds_copies and not is_declared else np.zeros(len(X), bool)
     far = np.zeros(len(X), bool)
     far[~copies] = far_rows(X[~copies] if copies.any() else X)
     kept = ~(copies | far)
     if kept.all() or not (np.ptp(X[kept], axis=0).any() and np.ptp(y[kept], axis=0).any()):
         return plain
     others = _without(search, ~kept)
-    curve = search_bandwidth(risk_at, others)
+    curve = choose(others)
     if risk_at(_as_value(plain.best), others) <= _DECISIVE * curve.risk:
         return plain
     reasons = []
@@ -122,12 +130,8 @@ def _floors(
             floors[place] = widening * _allow_for(one, axes[place], search.threads).best
         elif 2 * len(np.unique(column[first])) < first.sum():  # plainly rounded
             alone = replace(search, data=Data(column[first, None]), folds=None)
-            floors[place] = (
-                widening
-                * search_bandwidth(
-                    in_column(place), alone, domain=None if axes[place].is_free else (axes[place],)
-                ).best
-            )
+            own_domain = None if axes[place].is_free else (axes[place],)
+            floors[place] = widening * search_bandwidth(in_column(place), alone, domain=own_domain).best
     return search_bandwidth(risk_at, _without(search, ~first), floors).best if has_copies else floors
 
 

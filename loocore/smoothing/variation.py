@@ -1,4 +1,4 @@
-"""Slopes and standard errors of a kernel regression.
+"""Slopes and standard errors of a kernel regression that has no period.
 
 Kernel sums serve nearly every point. The stiff route then goes source by source at those that they leave.
 """
@@ -54,7 +54,7 @@ def standard_errors(
     smoothing: Smoothing, sources: Data, noises: list[Noise], targets: Floats, threads: int
 ) -> Floats:
     """A column for each of the `noises`."""
-    (bandwidths, stabilizer, degree), X, weights = smoothing, sources.X, sources.weights
+    (bandwidths, stabilizer, degree, _), X, weights = smoothing, sources.X, sources.weights
     shares = _run(variation.shares, threads, X, weights, targets, bandwidths, degree)
     columns = []
     for residuals, squares, log_factor in noises:
@@ -76,7 +76,9 @@ def standard_errors(
 @quietly
 def slopes(smoothing: Smoothing, sources: Data, targets: Floats, threads: int) -> Floats:
     """Of shape (targets, columns, responses)."""
-    found = _run(variation.slopes, threads, sources.X, sources.y, sources.weights, targets, *smoothing, False)
+    found = _run(
+        variation.slopes, threads, sources.X, sources.y, sources.weights, targets, *smoothing[:3], False
+    )
     _fill_in(found, targets, partial(_stiff_slopes, smoothing, sources, threads))
     return found.reshape((len(targets), targets.shape[1], -1), order="F")
 
@@ -104,7 +106,7 @@ def _stiff_errors(
     parts, largest = np.abs(portions * residuals), np.zeros(len(X))
     np.maximum.at(largest, places, parts)
     merged = largest * np.sqrt(np.bincount(places, np.square(parts / np.where(largest, largest, 1)[places])))
-    bandwidths, _, degree = smoothing
+    bandwidths, degree = smoothing.bandwidths, smoothing.degree
     return _run(variation.stiff_errors, threads, X, merged, weights, targets, bandwidths, degree)
 
 
@@ -114,7 +116,7 @@ def _stiff_slopes(smoothing: Smoothing, sources: Data, threads: int, targets: Fl
     X, weights, places, portions = _merged(sources)
     responses = np.reshape(np.asarray(sources.y), (len(places), -1))
     means = np.array([np.bincount(places, portions * y) for y in responses.T]).T
-    return _run(variation.slopes, threads, X, means, weights, targets, *smoothing, True)
+    return _run(variation.slopes, threads, X, means, weights, targets, *smoothing[:3], True)
 
 
 def _merged(sources: Data) -> tuple[Floats, Floats, NDArray[np.intp], Floats]:

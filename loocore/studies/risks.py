@@ -50,7 +50,9 @@ def exact_rule(form: Form | None, law: Law, loss: Loss) -> Rule:
     if form is not None and isinstance(law, ScalarLaw):
         return ConstantRule(law, loss) if form.name == "mean" else DensityRule(form, law, loss)
     if form is None or not isinstance(law, GaussianLinear | NoisySine):
-        raise ValueError('risk="exact" needs a built-in model and law; for your own, use risk="monte-carlo"')
+        raise ValueError(
+            'risk="exact" needs a built-in law, and a model that has an exact risk; use risk="monte-carlo"'
+        )
     if form.name in ("mean", "density"):
         raise ValueError(f"{law!r} has a response, which this model does not take")
     if isinstance(law, GaussianLinear) and form.name != "regression" and form.level == math.inf:

@@ -71,6 +71,11 @@ def label(description: Any, *, brief: bool = False) -> str:
     return f"{description['name']}({', '.join(given)})"
 
 
+def _is_unused_option(model: Any, field: dataclasses.Field[Any]) -> bool:
+    """Files from before the option lack it, and their settings must still match."""
+    return field.kw_only is True and not field.repr and getattr(model, field.name) is field.default
+
+
 def _describe(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
@@ -78,11 +83,8 @@ def _describe(value: Any) -> Any:
         return [_describe(item) for item in value]
     if callable(value) or not dataclasses.is_dataclass(value):
         return {"name": getattr(value, "__name__", type(value).__name__)}
-    parameters = {
-        field.name: _describe(getattr(value, field.name))
-        for field in dataclasses.fields(value)
-        if field.repr or not field.kw_only or getattr(value, field.name) is not field.default  # unused option
-    }
+    fields = [field for field in dataclasses.fields(value) if not _is_unused_option(value, field)]
+    parameters = {field.name: _describe(getattr(value, field.name)) for field in fields}
     return {"name": type(value).__name__, "parameters": parameters}
 
 

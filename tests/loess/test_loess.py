@@ -5,12 +5,15 @@ import pandas as pd
 import pytest
 from loess_differential import SHAPES, fault
 from loess_oracle import held_out, shares, worst_error
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from statsmodels.nonparametric.smoothers_lowess import lowess
 
 from loocore import OLS, Loess, Tuned, compare, kfold, loo, select
 from loocore.intervals.terms import Scored, Term
 from loocore.losses import SQUARE
+from loocore.sklearn import LoessCV
 
 pytestmark = pytest.mark.filterwarnings("ignore::loocore.IntervalWarning")
 
@@ -191,3 +194,21 @@ def test_it_works_with_the_other_verbs():
 def test_errors_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(*sample(50))
+
+
+def test_copied_rows_do_not_decide_the_span():
+    x, y = sample(150, "uniform")
+    twice = select(Loess(), np.repeat(x, 2), np.repeat(y, 2))
+    assert twice.model.span == pytest.approx(select(Loess(), x, y).model.span)
+    assert "150 that repeat another" in repr(twice)
+
+
+def test_the_estimator_is_the_same_search():
+    x, y = sample(120)
+    search = GridSearchCV(make_pipeline(StandardScaler(), LoessCV()), {"loesscv__degree": [1, 2]}, cv=3)
+    estimator = search.fit(x[:, None], y).best_estimator_
+    best = select(Loess(degree=estimator[-1].degree), x, y)
+    assert (estimator[-1].span_, estimator[-1].best_score_) == pytest.approx((best.model.span, -best.risk))
+    assert estimator.predict(x[:, None]) == pytest.approx(best.model.fit(x, y).predict(x))
+    with pytest.raises(ValueError, match="one column"):
+        LoessCV().fit(np.c_[x, x], y)

@@ -167,3 +167,34 @@ def test_wrapped_fits():
     assert np.array_equal(fit.derivative(points), [0, inner.derivative(points.clip(-1, 1))[1], 0])
     tuned = Tuned(KernelRegression(), grid=[0.4]).fit(X, y)
     assert np.array_equal(tuned.standard_error(points), model.fit(X, y).standard_error(points))
+
+
+def periodic_shares(X, weights, point, bandwidth, degree, stabilizer):
+    """Of the value and of the slope in the first column, whose period is 1."""
+    turns = np.arange(-25, 26)
+    offsets = np.tile(X - point, (len(turns), 1))
+    offsets[:, 0] += np.repeat(turns, len(X)) - np.round(X[0, 0] - point[0])
+    kernels = np.tile(weights, len(turns)) * np.exp(-((offsets / bandwidth) ** 2).sum(axis=1) / 2)
+    if degree:
+        terms = np.c_[np.ones(len(offsets)), offsets]
+        value, slope = (np.linalg.pinv(terms * np.sqrt(kernels)[:, None]) * np.sqrt(kernels))[:2]
+    else:
+        total, pulls = kernels.sum() + stabilizer * weights.sum(), kernels * offsets[:, 0] / bandwidth**2
+        value, slope = kernels / total, (pulls - kernels / total * pulls.sum()) / total
+    return value.reshape(-1, len(X)).sum(axis=0), slope.reshape(-1, len(X)).sum(axis=0)
+
+
+@pytest.mark.parametrize("bandwidth", [0.04, 0.09, 0.3, 2])
+@pytest.mark.parametrize(("degree", "stabilizer"), [(0, 0), (0, 0.05), (1, 0)])
+@pytest.mark.parametrize(("n", "arc", "columns"), [(50, 1, 1), (500, 1, 1), (500, 0.05, 1), (80, 1, 2)])
+def test_a_periodic_fit_adds_up_each_rows_images(bandwidth, degree, stabilizer, n, arc, columns, rng):
+    X, y, weights = 7 + arc * rng.random((n, columns)), rng.normal(size=n), rng.uniform(0.5, 2, n)
+    X[:, 1:] /= 10
+    model = KernelRegression(bandwidth, stabilizer, degree, period=[1, None][:columns])
+    fit, residuals = model.fit(X, y, weights=weights), loo(model, X, y, weights=weights).residuals
+    points = np.c_[np.linspace(0.025, 1, 40), X[:40, 1:]]
+    shares = np.array([periodic_shares(X, weights, at, bandwidth, degree, stabilizer) for at in points])
+    expected = np.linalg.norm(shares[:, 0] * residuals, axis=1)
+    assert fit.standard_error(points) == pytest.approx(expected, rel=1e-6)
+    assert fit.standard_error(np.tile(points, (60, 1)))[:40] == pytest.approx(expected, rel=1e-6)
+    assert fit.derivative(points)[:, 0] == pytest.approx(shares[:, 1] @ y, rel=1e-6, abs=1e-7)

@@ -5,7 +5,8 @@ import zlib
 import numpy as np
 import pytest
 
-from loocore import OLS, KernelRegression, Truncated, laws, load_study, loo, simulate
+from loocore import OLS, KernelDensity, KernelRegression, Truncated, laws, load_study, loo, simulate
+from loocore.studies.storage import _describe
 
 # Version 1 of the format. Users have such files: never edit this to make a test pass.
 VERSION_1 = {
@@ -105,3 +106,13 @@ def test_a_study_converts_to_a_frame():
         study.risks[1, 2],
         study.errors[1, 2],
     ]
+
+
+def test_kernel_models_keep_the_settings_of_version_1_unless_they_use_an_option():
+    assert _describe(KernelDensity(0.5))["parameters"] == {"bandwidth": 0.5}
+    assert _describe(KernelRegression(0.5))["parameters"] == {
+        "bandwidth": 0.5,
+        "stabilizer": 0.0,
+        "degree": 0,
+    }
+    assert _describe(KernelDensity(0.5, period=2))["parameters"] == {"bandwidth": 0.5, "period": 2.0}
