@@ -16,7 +16,7 @@ from loocore.smoothing.choice import without_strays
 
 _ROWS_PER_TERM = 4  # at the least span, for each neighbour that the degree needs
 _ROWS_THAT_HIDE_A_COPY = 200  # in a window; copies of rows cannot have decided a wider one
-_COSTLY_STEP = 2.5
+_COSTLY_STEP = 4.0
 _ZOOMS = 3  # each halves the step around the best span
 
 
@@ -73,7 +73,10 @@ def _scan(model: Model, degree: int, search: Search) -> Curve:
         least = larger
         del known[count]
     for zoom in range(1, _ZOOMS + 1):
-        look_at(min(known, key=known.__getitem__) * step ** (np.array([-1, 1]) / 2**zoom))
+        best = min(known, key=known.__getitem__)
+        for count in best * step ** (np.array([-1, 1]) / 2**zoom):
+            if rows <= COSTLY_ROWS or known[best] == min(known.values()):
+                look_at(np.array([count]))
     counts = sorted(known)
     return Curve.through(
         np.array([span_of(count) for count in counts]), np.array([known[count] for count in counts])

@@ -100,9 +100,10 @@ cdef inline void set_radius(const Sample* sample, double t, const Hidden* hidden
     cdef double above = sample.x[window.high - 1] - t if window.high > hidden.stop else -1.0
     cdef Py_ssize_t low = run_start(sample, run_of(sample, window.low) + 1)
     cdef Py_ssize_t high = run_start(sample, run_of(sample, window.high - 1))
-    window.radius, window.edge = max(below, above), sample.x[window.low if below >= above else window.high - 1]
-    window.low = min(low, hidden.first) if below >= above else window.low
-    window.high = max(high, hidden.stop) if above >= below else window.high
+    cdef Py_ssize_t is_low = below >= above, is_high = above >= below  # as numbers, since a branch would be a guess
+    window.radius, window.edge = max(below, above), sample.x[window.high - 1 + is_low * (window.low - window.high + 1)]
+    window.low += is_low * (min(low, hidden.first) - window.low)
+    window.high += is_high * (max(high, hidden.stop) - window.high)
 
 
 cdef inline Window find_window(const Problem* p, double t, const Hidden* hidden, Py_ssize_t* guess) noexcept nogil:
