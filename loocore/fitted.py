@@ -133,6 +133,22 @@ class Fitted:
         if data.responses is not None:
             self.responses = list(data.responses)
 
+    def cycles(self) -> dict[int, tuple[float, float]]:
+        """Family hook: the period to draw of each periodic column, by its place.
+
+        Returns
+        -------
+        dict
+            Of (low, high).
+
+        Examples
+        --------
+        >>> from loocore import KernelDensity
+        >>> KernelDensity(1, period=24).fit([3, 30]).cycles()
+        {0: (0.0, 24.0)}
+        """
+        return {}
+
     def _at(self, evaluate: Callable[[Floats, int], Floats], X: ArrayLike, n_threads: int | None) -> Floats:
         points = as_matrix(np.atleast_1d(X) if np.isscalar(X) else X, "X")
         columns = column_names(X)

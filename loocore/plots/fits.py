@@ -1,5 +1,6 @@
 """Figures of fitted curves, surfaces and densities."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ _NORMAL_95 = 1.959963984540054
 _MOST_DOTS, _MOST_DOTS_ON_CONTOURS, _MOST_IN_RUG = 10_000, 2000, 200
 _MOST_PANELS = 12
 _CURVE_POINTS, _SIDE_POINTS = 600, 120
+_WIDE_GAP, _MOST_SWING = 0.03, 0.05  # of the panel's width and height
 _CONTOUR_MASSES = [0.99, 0.95, 0.75, 0.5, 0.25]
 _CONTOUR_SHADES = ["#e6eef6", "#c6d9ea", "#98b9d7", "#6494c0", "#3572a8"]
 
@@ -22,7 +24,7 @@ _CONTOUR_SHADES = ["#e6eef6", "#c6d9ea", "#98b9d7", "#6494c0", "#3572a8"]
 @quietly
 def plot_regression(fit: Any, names: list[Any] | None, ax: Any) -> Any:
     names = _column_names(fit, names)
-    data = _counted(fit.data)
+    data = _drawn_rows(fit)
     y = np.reshape(np.asarray(data.y), (len(data.X), -1))
     if y.shape[1] > _MOST_PANELS:
         raise ValueError(f"plot draws at most {_MOST_PANELS} responses, but the fit has {y.shape[1]}")
@@ -33,30 +35,44 @@ def plot_regression(fit: Any, names: list[Any] | None, ax: Any) -> Any:
 
 def _draw_curves(fit: Any, X: Floats, y: Floats, names: list[Any], responses: list[Any], ax: Any) -> Any:
     x, dots = X[:, 0], _some_rows(len(X), _MOST_DOTS)
-    across = _bulk(x)
+    across = fit.cycles().get(0) or _bulk(x)
     grid = np.linspace(*across, _CURVE_POINTS)
     curves = fit.predict(grid).reshape(len(grid), -1)
     radii = _NORMAL_95 * fit.standard_error(grid).reshape(curves.shape)
     at_rows = np.searchsorted(grid, x[dots]).clip(max=len(grid) - 1)
+    has_rows = np.histogram(x, len(grid), _padded(across, 0.5 / (len(grid) - 1)))[0] > 0
     figure, panels = open_panels(ax, len(responses))
     for panel, values, curve, radius, name in zip(panels, y.T, curves.T, radii.T, responses, strict=True):
         # Between the rows a local line can swing widely, so only the band at the rows sets the range.
         ranges = [_bulk(values), _bulk((curve - radius)[at_rows]), _bulk((curve + radius)[at_rows])]
         up = float(np.min(ranges)), float(np.max(ranges))
+        swings = _swings(curve, has_rows, up[1] - up[0])
+        curve = np.where(swings, np.nan, curve)
         _draw_dots(panel, x[dots], values[dots])
         band = panel.fill_between(grid, curve - radius, curve + radius, color=CURVE, alpha=0.25, lw=0)
         (line,) = panel.plot(grid, curve, color=CURVE, lw=1.8)
         panel.set(xlim=_padded(across), ylim=_padded(up))
         name_axes(panel, names[0], name)
         beyond = _is_beyond(x, panel.get_xlim()) | _is_beyond(values, panel.get_ylim())
-        _add_note(panel, beyond, len(dots))
+        _add_note(panel, beyond, len(dots), bool(swings.any()))
         if panel is panels[0]:
             add_legend(panel, [((band, line), "fit, with pointwise 95% band")], loc="best")
     return figure
 
 
+def _swings(curve: Floats, has_rows: NDArray[np.bool_], height: float) -> NDArray[np.bool_]:
+    """The points of each wide gap between the rows in which the curve overshoots its ends, or jumps."""
+    swings = np.zeros(len(curve), bool)
+    for first, last in pairwise(np.flatnonzero(has_rows)):
+        if last - first > _WIDE_GAP * len(curve):
+            across = curve[first : last + 1]
+            overshoot, jump = np.ptp(across) - abs(across[-1] - across[0]), np.abs(np.diff(across)).max()
+            swings[first + 1 : last] = max(overshoot, jump) > _MOST_SWING * height
+    return swings
+
+
 def _draw_surfaces(fit: Any, X: Floats, y: Floats, names: list[Any], responses: list[Any], ax: Any) -> Any:
-    box = [_padded(_bulk(column)) for column in X.T]
+    box = [fit.cycles().get(place) or _padded(_bulk(column)) for place, column in enumerate(X.T)]
     across, up, points = _mesh(box)
     near = _is_near_rows(X, box).ravel()
     surfaces = np.full((len(points), len(responses)), np.nan)
@@ -77,10 +93,10 @@ def _draw_surfaces(fit: Any, X: Floats, y: Floats, names: list[Any], responses: 
 def plot_density(fit: Any, names: list[Any] | None, ax: Any) -> Any:
     if not hasattr(fit, "spreads"):
         raise TypeError("plot needs the fit of a KernelDensity")
-    names, data = _column_names(fit, names), _counted(fit.data)
+    names, data = _column_names(fit, names), _drawn_rows(fit)
     box = []
-    for column, spread, (least, most) in zip(data.X.T, fit.spreads, fit.limits, strict=True):
-        low, high = _bulk(column)
+    for place, (spread, (least, most)) in enumerate(zip(fit.spreads, fit.limits, strict=True)):
+        low, high = fit.cycles().get(place) or _bulk(data.X[:, place])
         box.append((max(low - 3 * spread, least), min(high + 3 * spread, most)))
     figure, (panel,) = open_panels(ax)
     if fit.n_columns == 1:
@@ -100,6 +116,10 @@ def _draw_density(panel: Any, fit: Any, data: Data, across: tuple[float, float])
     else:
         count, span = _bins(x, across)
         masses, edges = np.histogram(x, count, span, weights=data.weights)
+        for shift in np.ptp(across) * np.array(
+            [-1, 1] if fit.cycles() else []
+        ):  # a bin can straddle the seam
+            masses = masses + np.histogram(x + shift, count, span, weights=data.weights)[0]
         total = len(x) if data.weights is None else data.weights.sum()
         panel.stairs(masses / total / np.diff(edges), edges, fill=True, color=DATA, alpha=0.22, lw=0)
     panel.plot(grid, fit.predict(grid), color=CURVE, lw=1.8)
@@ -119,6 +139,7 @@ def _bins(x: Floats, across: tuple[float, float]) -> tuple[int, tuple[float, flo
     if step < width / 50 or not np.allclose(gaps / step, np.round(gaps / step), atol=1e-3):
         return count, across
     width, start = step * max(round(width / step), 1), distinct[0] - step / 2
+    start -= width * np.ceil(max(start - across[0], 0) / width)
     count = int(np.ceil((across[1] - start) / width))
     return count, (start, start + count * width)
 
@@ -155,9 +176,9 @@ def _draw_dots(panel: Any, x: Floats, y: Floats) -> None:
     panel.plot(x, y, "o", color=DATA, ms=size, mew=0, alpha=alpha, zorder=0.5, rasterized=len(x) > 1000)
 
 
-def _add_note(panel: Any, beyond: NDArray[np.bool_], drawn: int) -> None:
+def _add_note(panel: Any, beyond: NDArray[np.bool_], drawn: int, has_breaks: bool = False) -> None:
     """Say what the picture leaves out."""
-    notes = []
+    notes = ["no curve where it swings between rows"] if has_breaks else []
     if drawn < len(beyond):
         notes.append(f"dots: {drawn:,} of {len(beyond):,} rows")
     if count := np.count_nonzero(beyond):
@@ -176,8 +197,18 @@ def _numbered(letter: str, count: int) -> list[str]:
     return [letter] if count == 1 else [f"{letter}{place}" for place in range(count)]
 
 
-def _counted(data: Data) -> Data:
-    return data if data.weights is None or data.weights.all() else data.take(data.weights > 0)
+def _drawn_rows(fit: Any) -> Data:
+    """Those with weight, each moved into the period that is drawn."""
+    data = (
+        fit.data
+        if fit.data.weights is None or fit.data.weights.all()
+        else fit.data.take(fit.data.weights > 0)
+    )
+    X = np.array(data.X) if fit.cycles() else data.X
+    for place, (low, high) in fit.cycles().items():
+        column = X[:, place]
+        np.copyto(column, low + np.mod(column - low, high - low), where=_is_beyond(column, (low, high)))
+    return Data(X, data.y, data.weights)
 
 
 def _some_rows(rows: int, most: int) -> NDArray[np.intp]:

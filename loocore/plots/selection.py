@@ -13,6 +13,7 @@ from loocore.plots.panels import CURVE, add_legend, name_axes, open_panels
 Errors = Callable[[list[Floats]], Floats]  # for a value on each curve: of its risk less the chosen one's
 
 _BAND = "± 1 s.e. of the difference from the choice"
+_LINEAR_RANGE = 30  # of spans, within which a linear axis is easier to read
 _MOST_NAMED = 8  # responses
 _SIDE_KNOTS = 3  # on each side of the choice, at which the band is computed
 _RISE = 0.1  # of the least risk: the view may stop so far above it
@@ -26,12 +27,16 @@ def plot_curves(
     figure, (panel,) = open_panels(ax)
     if len(curves) == 1:
         shown = _draw_one(panel, curves[0], errors)
-        criterion = f"cross-validated {loss} risk"
+        criterion = (
+            f"{loss} criterion, allowing for ties or far rows"
+            if curves[0].note
+            else f"cross-validated {loss} risk"
+        )
     else:
         shown = _draw_each(panel, curves, names, errors)
         criterion = f"cross-validated {loss} risk, above its least"
     several = curves[0].grid.ndim > 1
-    _scale_axis(panel, shown, parameter == "span" and not several)
+    _scale_axis(panel, shown, parameter == "span" and shown.max() < _LINEAR_RANGE * shown.min())
     name_axes(panel, f"{parameter}s, relative to the chosen" if several else parameter, criterion)
     return figure
 
@@ -42,7 +47,7 @@ def _draw_one(panel: Any, curve: Curve, errors: Errors) -> Floats:
     rise = _rise(curve)
     places = _in_view(curve, rise)
     entries = []
-    if not curve.note:  # or the curve is not a mean of the rows' losses
+    if len(places) > 1 and not curve.note:  # or the curve is not a mean of the rows' losses
         knots = _knots(places, chosen)
         radii = np.array([0.0 if place == chosen else errors([curve.grid[place]])[0] for place in knots])
         radius = _interpolated(values[places], values[knots], radii)

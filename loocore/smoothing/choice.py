@@ -13,7 +13,7 @@ from loocore.core.schemes import Gap
 from loocore.core.types import Floats
 from loocore.models import Search
 from loocore.smoothing.bandwidth import scan_between, search_bandwidth
-from loocore.smoothing.domain import Axis, Domain
+from loocore.smoothing.domain import Axis, Domain, flattened
 from loocore.smoothing.strays import duplicated_rows, far_rows, first_copies
 from loocore.smoothing.ties import ExcessTies
 
@@ -54,12 +54,20 @@ def choose_density_bandwidth(
     )
 
 
-def choose_regression_bandwidth(risk_at: RiskAt, search: Search) -> Curve:
+def choose_regression_bandwidth(risk_at: RiskAt, search: Search, domain: Domain | None) -> Curve:
     choose = partial(search_bandwidth, risk_at)
+    if domain is not None and len(domain) > 1:
+        choose = partial(_search_with_few_images, risk_at, domain)
     curve = without_strays(choose(search), choose, risk_at, search)
     if search.folds is None and not curve.note and _follows_neighbours(search.data.X, curve.best):
         return replace(curve, note="the fit follows each row's neighbours: if X is time, pass gap=")
     return curve
+
+
+def _search_with_few_images(risk_at: RiskAt, domain: Domain, search: Search) -> Curve:
+    """A kernel that is nearly flat around a circle needs dozens of images, and a flat one needs none."""
+    curve = search_bandwidth(lambda widths, own: risk_at(_as_value(flattened(domain, widths)), own), search)
+    return replace(curve, grid=flattened(domain, curve.grid))
 
 
 def _follows_neighbours(X: Floats, bandwidth: Floats) -> bool:

@@ -26,11 +26,14 @@ def search_matrix(risk_at: Callable[[Floats], float], data: Data, diagonal: Curv
     least_volume = np.log(diagonal.best).sum() if diagonal.note else -math.inf
     least = np.minimum(least, diagonal.best)
 
-    def allowed(matrix: Floats) -> Floats:
-        """Widened until no column, given the others, is narrower than its rounding."""
+    def shortfall(matrix: Floats) -> float:
+        """The factor by which it is too narrow. No column, given the others, may be within its rounding."""
         widths = 1 / np.hypot.reduce(np.linalg.inv(matrix / diagonal.best[:, None]), axis=0) * diagonal.best
-        shortfall = (least_volume - np.log(matrix.diagonal()).sum()) / len(matrix)
-        return matrix * max(1, (least / widths).max(), math.exp(shortfall))
+        by_volume = math.exp((least_volume - np.log(matrix.diagonal()).sum()) / len(matrix))
+        return float(max((least / widths).max(), by_volume))
+
+    def allowed(matrix: Floats) -> Floats:
+        return matrix * max(1, shortfall(matrix))
 
     with Progress("bandwidths") as progress:
         known: dict[bytes, float] = {}
@@ -49,6 +52,8 @@ def search_matrix(risk_at: Callable[[Floats], float], data: Data, diagonal: Curv
         found = allowed(_descend(lambda matrix: evaluate(allowed(matrix)), start))
         best = min([plain, start, found], key=evaluate)
         steps = np.arange(-6, 8, 2)
+        if diagonal.note:  # the narrower ones that were ruled out are no part of the curve
+            steps = steps[[step >= 0 or shortfall(best * STEP**step) <= 1 for step in steps.tolist()]]
         grid = best * (STEP**steps)[:, None, None]
         risks = np.array([evaluate(matrix) for matrix in grid])
     chosen = int(np.flatnonzero(steps == 0)[0])

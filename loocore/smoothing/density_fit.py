@@ -12,7 +12,7 @@ from loocore.core.types import Floats, Seed
 from loocore.models import FittedDensity
 from loocore.smoothing.densities import Kernel
 from loocore.smoothing.distribution import Distribution
-from loocore.smoothing.domain import Axis, narrowed
+from loocore.smoothing.domain import Axis, cycles_of, narrowed
 
 
 class KernelDensityFit(FittedDensity):
@@ -153,6 +153,9 @@ class KernelDensityFit(FittedDensity):
         logs, is_inside = np.full(len(X), -np.inf), self._is_inside(X, X)
         logs[is_inside] = self._kernel.sums(self.data, X[is_inside], None, False, threads)[0]
         return logs
+
+    def cycles(self) -> dict[int, tuple[float, float]]:
+        return cycles_of(self._axes, self.data.X)
 
     def squared_integral(self, threads: int) -> float:
         if not self._kernel.is_plain:

@@ -17,6 +17,7 @@ Period: TypeAlias = float | tuple[float | None, ...] | None
 
 _LIMIT = 1e290
 _FLAT = 1.3  # cycles; a wider kernel is constant to 1e-14
+_NEARLY_FLAT = 0.35  # it keeps under a tenth of the longest wave
 _SAMPLE = 4096
 
 
@@ -143,9 +144,19 @@ def require_inside(domain: Domain, data: Data) -> None:
             )
 
 
+def cycles_of(domain: Domain | None, X: Floats) -> dict[int, tuple[float, float]]:
+    return {place: axis.limits(X[:, place]) for place, axis in enumerate(domain or ()) if axis.wraps}
+
+
 def narrowed(domain: Domain, bandwidths: Floats) -> Floats:
     """Bandwidths that give the same density, and need only a few images."""
     return np.minimum(bandwidths, [_FLAT * axis.cycle for axis in domain])
+
+
+def flattened(domain: Domain, bandwidths: Any) -> Floats:
+    """Each that would be nearly flat along a cycle, widened until it is."""
+    cycles = np.array([axis.cycle for axis in domain])
+    return np.where(bandwidths > _NEARLY_FLAT * cycles, np.maximum(bandwidths, 2 * cycles), bandwidths)
 
 
 def in_one_period(domain: Domain, X: Floats, targets: Floats | None) -> tuple[Floats, Floats | None, Floats]:

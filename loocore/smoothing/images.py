@@ -4,6 +4,7 @@ An image that is written far from 0 is rounded. So targets are split among chart
 end, where the images near them are exact.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ Rows = NDArray[np.intp]
 
 _ONE_CHART = 200  # bandwidths in a cycle, up to which no rounding within it matters
 _NEAR_END = 40  # bandwidths
+_MOST_IMAGES = 10**8  # each takes about 100 bytes
 _TAIL = 9  # bandwidths, at which the kernel is below 1e-17
 _FEW_TARGETS = 256  # are cheaper by direct sums than all rows are by the fast routes
 
@@ -174,6 +176,12 @@ def _images(
         images = (sign * column + shift for sign, shift in axis.maps(first, last))
         flagged = ((image, (first <= image) & (image <= last)) for image in images)
         choices.append([(image, is_near) for image, is_near in flagged if is_near.any()])
+    count = len(X) * math.prod(sum(is_near.mean() for _, is_near in own) for own in choices)
+    if count > max(_MOST_IMAGES, 2 * len(X)):
+        raise ValueError(
+            f"the supports or periods give the rows about {count:,.0f} images, and the limit is "
+            f"{_MOST_IMAGES:,}: narrow the bandwidths, or give fewer columns a support or period"
+        )
     for choice in product(*choices):
         columns, flags = zip(*choice, strict=True)
         yield np.column_stack(columns), np.logical_and.reduce(flags)

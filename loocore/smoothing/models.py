@@ -295,7 +295,7 @@ class KernelRegression(KernelModel):
         return Smoothing(_bandwidths(self, data.X.shape[1]), self.stabilizer, self.degree, self.period)
 
     def _choose(self, search: Search, domain: Domain | None) -> Curve:
-        return choose_regression_bandwidth(self.risk_at, search)
+        return choose_regression_bandwidth(self.risk_at, search, domain)
 
 
 def _is_matrix(bandwidth: Any) -> bool:

@@ -8,7 +8,7 @@ from loocore.core.inputs import Data
 from loocore.core.quiet import quietly
 from loocore.core.types import Floats
 from loocore.fitted import FittedSmoother, require_rows_to_hold_out
-from loocore.smoothing.domain import as_domain
+from loocore.smoothing.domain import as_domain, cycles_of
 from loocore.smoothing.periodic_errors import errors_by_rows, feels_two_images
 from loocore.smoothing.sums import Smoothing, regression_sums, unwrapped
 from loocore.smoothing.variation import Noise, slopes, standard_errors
@@ -24,6 +24,9 @@ class KernelRegressionFit(FittedSmoother):
 
     def values_at(self, X: Floats, threads: int) -> Floats:
         return regression_sums(self._smoothing, self.data, X, None, threads)[0]
+
+    def cycles(self) -> dict[int, tuple[float, float]]:
+        return cycles_of(self._domain, self.data.X)
 
     def errors_at(self, X: Floats, threads: int) -> Floats:
         if len(X) == 0:

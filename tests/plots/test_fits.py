@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 
-from loocore import OLS, KernelDensity, KernelRegression, Ridge, Truncated, loo, select
+from loocore import OLS, KernelDensity, KernelRegression, Loess, Ridge, Truncated, loo, select
 from loocore.core.curve import Curve
 from loocore.plots.selection import plot_curves
 
@@ -103,3 +103,42 @@ def test_a_span_has_a_linear_axis():
     curve = Curve.through(grid, 1 + (grid - 0.4) ** 2)
     figure = plot_curves([curve], "span", "squared", ["y"], lambda values: np.ones(1) / 100, None)
     assert figure.axes[0].get_xscale() == "linear"
+
+
+@pytest.mark.parametrize("rows", [100, 5000])
+def test_periodic_rows_are_drawn_within_one_period(rows, rng):
+    stamps = 1.7e9 + rng.uniform(0, 720, (rows, 2))
+    for X in stamps[:, 0], stamps:
+        for fit in (
+            KernelDensity(1, period=24).fit(X),
+            KernelRegression(1, period=24).fit(X, stamps[:, 1] % 24),
+        ):
+            panel = fit.plot().axes[0]
+            assert panel.get_xlim() == pytest.approx((0, 24), abs=0.8) and "beyond" not in panel.get_title(
+                "right"
+            )
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_periodic_histogram_wraps(first):
+    months = np.tile(np.arange(first, first + 12), 50)
+    heights, edges, _ = KernelDensity(0.5, period=12).fit(months).plot().axes[0].patches[0].get_data()
+    assert edges[0] <= 0 and edges[-1] >= 12 and heights == pytest.approx(1 / 12)
+
+
+def test_a_curve_breaks_only_in_a_gap_where_it_swings(rng):
+    u = rng.random(300)
+    x, y = np.r_[u, u + 9], np.tile(np.sin(6 * u), 2)
+    grid, curve = Loess(0.1).fit(x, y).plot().axes[0].lines[-1].get_data()
+    assert (
+        np.isnan(curve[(grid > 1.1) & (grid < 8.9)]).all()
+        and np.isfinite(curve[(grid < 1) | (grid > 9.01)]).all()
+    )
+    assert np.isfinite(Loess(0.1).fit(x, 2 * x).plot().axes[0].lines[-1].get_ydata()).all()
+
+
+def test_a_matrix_search_on_ties_shows_no_kernel_that_it_ruled_out(rng):
+    X = np.repeat(rng.normal(size=(150, 2)) @ [[1, 1], [0, 0.5]], 3, axis=0)
+    best = select(KernelDensity(correlated=True), X)
+    assert best.risks.min() == pytest.approx(best.risk)
+    assert "ties" in best.plot().axes[0].get_ylabel()

@@ -57,6 +57,29 @@ def test_dense_rows_in_one_column_need_no_extra_rows(options, h, rng, monkeypatc
     assert_refits(model, loo(model, x).log_density, x, rows=[x.argmin(), x.argmax(), 0])
 
 
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("h", [0.004, 0.02, 0.03])
+@pytest.mark.parametrize("lone", [0, 1e-9, 0.004, 0.03, 0.97, 1])
+def test_a_lone_rows_own_image_is_not_taken_for_its_neighbour(options, h, lone):
+    x, model = np.r_[lone, np.linspace(0.45, 0.55, 50)], KernelDensity(h, **options)
+    assert_refits(model, loo(model, x).log_density, x, rows=[0, 1])
+
+
+def test_a_search_flattens_a_periodic_column_that_does_not_matter(rng):
+    X = rng.random((300, 2))
+    y = np.sin(2 * np.pi * X[:, 0])
+    best = select(KernelRegression(period=1), X, y)
+    assert best.model.bandwidth[0] < 0.1 and best.model.bandwidth[1] >= 2
+    assert best.risk == pytest.approx(loo(best.model, X, y).risk, rel=1e-12)
+    assert not ((best.grid > 0.35) & (best.grid < 2)).any()
+
+
+def test_too_many_images_are_refused(rng):
+    X = rng.random((2000, 4))
+    with pytest.raises(ValueError, match="images, and the limit is"):
+        loo(KernelRegression(1, period=1), X, X[:, 0])
+
+
 def test_images_are_exact_beside_an_end_that_is_far_from_zero(rng):
     x = np.r_[rng.random(20) * 1e-9, 1 - rng.random(20) * 1e-9]
     for model in (KernelDensity(1e-11, period=1), KernelDensity(1e-11, support=(0, 1))):

@@ -139,7 +139,7 @@ cdef void choose_neighbours(
             cell += fold_of(&p.exclusion, rows[i]) * line.cells
         wanted[cell] = 1
     for i in range(line.folds):
-        mark_needed_cells(wanted + i * line.cells, cells_of(line, line.masses, i, 0), line.cells, needed)
+        mark_needed_cells(wanted + i * line.cells, cells_of(line, line.original_masses, i, 0), line.cells, needed)
     job.line, job.needed, job.chosen, job.quiet_low, job.quiet_high = line, needed, chosen, 0, -1
     for cell in range(line.cells):
         if needed[cell]:

@@ -124,7 +124,7 @@ cdef inline Place mirror_at(const Line* line, double end) noexcept nogil:
 
 
 cdef void add_images(Team* team, Line* line) noexcept nogil:
-    """After `spread_line`, whose nodes become `original_nodes`."""
+    """After `spread_line`, whose masses and nodes become the originals."""
     cdef Py_ssize_t k, turns = 0, arrays = line.folds * line.p.channels * line.step
     cdef Py_ssize_t size = line.folds * line.sheets * line.cells * CELL_DOUBLES
     cdef Place low = mirror_at(line, line.domain.low), high = mirror_at(line, line.domain.high)
@@ -134,7 +134,7 @@ cdef void add_images(Team* team, Line* line) noexcept nogil:
         line.own_mirrors = zeros(team, line.cells * CELL_DOUBLES)
     if failed(team):
         return
-    line.original_nodes = tables + size + arrays
+    line.original_masses, line.original_nodes = tables + size, tables + size + arrays
     memcpy(tables, line.tables, size * sizeof(double))
     memcpy(tables + size, line.masses, arrays * sizeof(double))
     memcpy(line.original_nodes, line.nodes, arrays * sizeof(double))

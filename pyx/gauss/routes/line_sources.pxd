@@ -44,7 +44,8 @@ cdef struct Line:
 
     # See line_images.pyx.
     const Domain* domain  # or NULL
-    double* original_nodes  # without the images
+    double* original_nodes  # these two are without the images
+    double* original_masses
     double own_total, own_square  # over a row's shifted images: its kernel, and that times the squared distance
     double* own_mirrors  # NULL, or [box][power]: the kernel between a row and its mirror images
 

@@ -189,4 +189,4 @@ cdef void spread_line(Team* team, Line* line) noexcept nogil:
     run(team, spread_chunk, line, line.chunks, 1.2 * p.channels * (n + 3.0 * boxes * line.chunks))
     run(team, merge_chunks, line, ceil_div(line.cells, CELL_BATCH), 3.0 * boxes * p.channels * line.chunks)
     find_nodes(team, line)
-    line.original_nodes = line.nodes
+    line.original_nodes, line.original_masses = line.nodes, line.masses
