@@ -35,7 +35,7 @@ def plot_regression(fit: Any, names: list[Any] | None, ax: Any) -> Any:
 
 def _draw_curves(fit: Any, X: Floats, y: Floats, names: list[Any], responses: list[Any], ax: Any) -> Any:
     x, dots = X[:, 0], _some_rows(len(X), _MOST_DOTS)
-    across = fit.cycles().get(0) or _bulk(x)
+    across: tuple[float, float] = fit.cycles().get(0) or _bulk(x)
     grid = np.linspace(*across, _CURVE_POINTS)
     curves = fit.predict(grid).reshape(len(grid), -1)
     radii = _NORMAL_95 * fit.standard_error(grid).reshape(curves.shape)
