@@ -69,7 +69,10 @@ cdef struct Equations:  # in powers of u, the distance over the radius
     vec[2] sizes  # of the terms behind each of those two
 
 
-cdef inline Target target_at(const Job* job, Py_ssize_t i, Py_ssize_t* middle, Py_ssize_t* guess) noexcept nogil:
+cdef inline Target target_at(
+    const Job* job, Py_ssize_t i, const Target* last, Py_ssize_t* middle, Py_ssize_t* guess
+) noexcept nogil:
+    """`last` is the target before, or NULL."""
     cdef const Targets* targets = &job.targets
     cdef Target target
     target.place = targets.places[i]
@@ -83,7 +86,10 @@ cdef inline Target target_at(const Job* job, Py_ssize_t i, Py_ssize_t* middle, P
         if targets.members != NULL:
             target.hidden.scattered = targets.members + targets.firsts[i]
             target.hidden.count = targets.stops[i] - targets.firsts[i]
-    target.window = find_window(&job.problem, target.place, &target.hidden, guess)
+    if last != NULL and last.place == target.place and targets.firsts == NULL:  # ties have one window
+        target.window = last.window
+    else:
+        target.window = find_window(&job.problem, target.place, &target.hidden, guess)
     return target
 
 
@@ -412,7 +418,7 @@ cdef void fit_targets(void* context, Py_ssize_t task, int thread) noexcept nogil
         if count == 0 and (failed(&solo) or (job.targets.members != NULL and poll(&solo))):
             break
         prefetch(output_of(&job, i))
-        group[count] = target_at(&job, i, &middle, &guess)
+        group[count] = target_at(&job, i, &group[count - 1] if count else NULL, &middle, &guess)
         if not has_sums:
             redo(&job, group, output_of(&job, i))
         elif count < GROUP and is_near(group, &group[count]) and join(sides, &group[count], count == 0):
