@@ -34,13 +34,15 @@ _LAZY = {
     "Study": "studies",
     "load_study": "studies",
     "simulate": "studies",
+    "Tails": "studies",
+    "simulate_tails": "studies",
 }
 
 if TYPE_CHECKING:
     from loocore import bounds, laws, stability
     from loocore.bounds import bound
     from loocore.stability import choose_folds
-    from loocore.studies import Study, load_study, simulate
+    from loocore.studies import Study, Tails, load_study, simulate, simulate_tails
 else:
 
     def __getattr__(name: str) -> object:
@@ -73,6 +75,7 @@ __all__ = [
     "Selection",
     "StabilizedOLS",
     "Study",
+    "Tails",
     "Truncated",
     "Tuned",
     "bound",
@@ -86,5 +89,6 @@ __all__ = [
     "select",
     "show_config",
     "simulate",
+    "simulate_tails",
     "stability",
 ]

@@ -15,9 +15,10 @@ from loocore.core.extras import require
 from loocore.linear.ridge import OLS
 from loocore.models import Model
 from loocore.plots.study import plot_radii
+from loocore.plots.tails import plot_tails
 from loocore.smoothing.models import KernelDensity, KernelRegression
 from loocore.stability import FoldStudy, fold_study
-from loocore.studies import Study, files, load_study, simulate
+from loocore.studies import Study, Tails, files, load_study, simulate, simulate_tails
 from loocore.studies.experiment import RISKS
 
 
@@ -37,6 +38,7 @@ EXPERIMENTS = {
     ),
 }
 SIZES, REPLICATIONS = range(10, 500, 10), 5000
+TAILS_SIZE = 100
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -61,18 +63,19 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--experiment",
         nargs="+",
-        choices=[*EXPERIMENTS, "folds"],
+        choices=[*EXPERIMENTS, "folds", "tails"],
         default=EXPERIMENTS,
-        help="default: all but folds",
+        help="default: all but folds and tails",
     )
     add(
         "--sizes",
         nargs="+",
         type=count,
         metavar="N",
-        help="default: 10 20 ... 490. folds takes the largest, or 360",
+        help="default: 10 20 ... 490. folds takes the largest, or 360; tails too, or 100",
     )
     add("--replications", type=count, help=f"at each size (default: {REPLICATIONS}; for folds, 300)")
+    add("--down-to", type=float, default=1e-12, metavar="P", help="for tails (default: %(default)s)")
     add("--seed", type=int, default=0, help="default: %(default)s")
     add(
         "--risk",
@@ -105,9 +108,10 @@ def _study(options: argparse.Namespace) -> None:
             client = stack.enter_context(require("distributed", "dask").Client(options.scheduler))
             executor = client.get_executor()
         studies = {name: _run(name, options, executor) for name in EXPERIMENTS if name in options.experiment}
+        tails = _run_tails(options, executor) if "tails" in options.experiment else {}
     folds = {"folds": _run_folds(options)} if "folds" in options.experiment else {}
     try:
-        _draw(studies, folds, options)
+        _draw(studies, folds, tails, options)
     except ModuleNotFoundError as error:
         print(f"Wrote the studies to {options.output}, but no figures: {error}")
     else:
@@ -117,7 +121,7 @@ def _study(options: argparse.Namespace) -> None:
 def _check_outputs(options: argparse.Namespace) -> None:
     """Before any work, which would be lost."""
     for name in options.experiment:
-        results = "folds.txt" if name == "folds" else f"{name}.npz"
+        results = f"{name}.npz" if name in EXPERIMENTS else f"{name}.txt"
         files.check_writable(options.output / results)
     for name in [*options.experiment, "radii"]:
         files.check_writable(options.output / f"{name}.{options.format}")
@@ -166,22 +170,43 @@ def _run_folds(options: argparse.Namespace) -> FoldStudy:
     study = fold_study(
         **{name: value for name, value in given.items() if value is not None}, rng=options.seed
     )
-    path, text = options.output / "folds.txt", f"{study}\n".encode()
-    with files.reserved(path, wait=True):
-        if path.exists() and path.read_bytes() != text:
-            _set_aside(path)
-        with files.replacing(path) as file:
-            file.write(text)
+    _write_text(options.output / "folds.txt", f"{study}\n")
     print(f"== The number of folds ==\n{study}\n", flush=True)
     return study
 
 
-def _draw(studies: dict[str, Study], folds: dict[str, FoldStudy], options: argparse.Namespace) -> None:
+def _run_tails(options: argparse.Namespace, executor: Any) -> dict[str, Tails]:
+    n, found = max(options.sizes or [TAILS_SIZE]), {}
+    for title, model, law, loss in EXPERIMENTS.values():
+        found[title] = simulate_tails(
+            model, law, n, down_to=options.down_to, loss=loss, rng=options.seed, executor=executor
+        )
+        print(f"== {title}: far tails ==\n{found[title]}\n", flush=True)
+    _write_text(options.output / "tails.txt", "\n".join(f"{tails}\n" for tails in found.values()))
+    return found
+
+
+def _write_text(path: Path, text: str) -> None:
+    with files.reserved(path, wait=True):
+        if path.exists() and path.read_bytes() != text.encode():
+            _set_aside(path)
+        with files.replacing(path) as file:
+            file.write(text.encode())
+
+
+def _draw(
+    studies: dict[str, Study],
+    folds: dict[str, FoldStudy],
+    tails: dict[str, Tails],
+    options: argparse.Namespace,
+) -> None:
     pyplot = require("matplotlib.pyplot", "plot")
     pyplot.switch_backend("agg")
     figures = {name: study.plot() for name, study in (studies | folds).items()}
     if studies:
         figures["radii"] = plot_radii({EXPERIMENTS[name].title: study for name, study in studies.items()})
+    if tails:
+        figures["tails"] = plot_tails(tails)
     with pyplot.rc_context({"svg.fonttype": "none"}):  # text as text keeps a file small
         for name, figure in figures.items():
             figure.savefig(options.output / f"{name}.{options.format}", dpi=130)

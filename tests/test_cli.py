@@ -125,3 +125,10 @@ def test_unwritable_output_fails_before_any_work(blocked, tmp_path, monkeypatch,
         (tmp_path / blocked).mkdir()
     assert main([*SMALL, "--experiment", "ols", "kernel-regression", "folds", "--output", "."]) == 1
     assert (blocked or "is read-only") in capsys.readouterr().err
+
+
+def test_the_tails_experiment(tmp_path, capsys):
+    assert main(["study", "--experiment", "tails", "--sizes", "12", "--down-to", "0.4", "--output", "."]) == 0
+    assert {path.name for path in tmp_path.iterdir()} == {"tails.txt", "tails.png"}
+    assert (tmp_path / "tails.txt").read_text().count("n = 12") == 3
+    assert capsys.readouterr().out.count("far tails") == 3

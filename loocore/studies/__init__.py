@@ -2,5 +2,7 @@
 
 from loocore.studies.simulation import simulate
 from loocore.studies.study import Frequency, Study, load_study
+from loocore.studies.tail_simulation import simulate_tails
+from loocore.studies.tails import Tails
 
-__all__ = ["Frequency", "Study", "load_study", "simulate"]
+__all__ = ["Frequency", "Study", "Tails", "load_study", "simulate", "simulate_tails"]

@@ -1,4 +1,4 @@
-"""Adaptive quadrature for a user's loss, which may jump or bend anywhere. Many integrals are taken at once.
+"""Adaptive quadrature for a user's loss or fit, which may jump or bend anywhere.
 
 Each panel is sampled at Chebyshev points, and is split while the last terms of its Chebyshev series matter.
 The points include the panel's ends, so no jump can hide between two panels.
@@ -65,6 +65,6 @@ def integrate(
         if len(rows) > _MAX_PANELS:
             break
     raise ValueError(
-        "the exact risk does not converge, as the loss is random, has too many jumps or has no mean; "
-        'use risk="monte-carlo"'
+        "the exact risk does not converge, as the loss or the fit is random, has too many jumps or has no "
+        'mean; use risk="monte-carlo"'
     )

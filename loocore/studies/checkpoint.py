@@ -1,7 +1,8 @@
 """A study in progress, as a journal to which each finished piece is appended once.
 
-The file is MAGIC, the length that is known to be on disk, and records: the settings, then the pieces. Past
-that length a broken record is a write that was cut short, and is dropped; before it, the file is damaged.
+The file is a line with its version, the length that is known to be on disk, and records: the settings, then
+the pieces. Past that length a broken record is a write that was cut short, and is dropped; before it, the
+file is damaged.
 """
 
 import json
@@ -20,8 +21,8 @@ from loocore.studies import files, locks, storage
 from loocore.studies.experiment import Piece
 from loocore.studies.storage import Settings
 
-MAGIC = b"loocore checkpoint 1\n"
-
+_FIRST_LINES = {version: b"loocore checkpoint %d\n" % version for version in range(1, storage.VERSION + 1)}
+_START = len(_FIRST_LINES[1])
 _LENGTH = struct.Struct("<QQ")  # a length and its complement
 _RECORD = struct.Struct("<QI")  # the length and CRC-32 of what follows
 _PLACE = struct.Struct("<qq")  # a piece's n and start
@@ -31,7 +32,7 @@ _UNTOUCHED = "It was left as it is"
 
 def is_journal(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+        return file.read(_START) in _FIRST_LINES.values()
 
 
 @contextmanager
@@ -73,10 +74,10 @@ class Checkpoint:
         found, self.settings = self.settings, settings
         if found is None:
             return
-        if changed := [name for name in settings if found[name] != settings[name]]:
+        if changed := [name for name in settings | found if found.get(name) != settings.get(name)]:
             raise self.refusal(
                 ", ".join(
-                    f"{name} {storage.label(found[name])}, not {storage.label(settings[name])}"
+                    f"{name} {storage.label(found.get(name))}, not {storage.label(settings.get(name))}"
                     for name in changed
                 )
             )
@@ -94,6 +95,10 @@ class Checkpoint:
     @property
     def is_finished(self) -> bool:
         return self._finished is not None
+
+    @property
+    def is_empty(self) -> bool:
+        return self._end == 0
 
     def start_again(self) -> None:
         """Let the next `append` replace the journal."""
@@ -128,24 +133,26 @@ class Checkpoint:
             storage.write(self.path, stored)
 
     def _open(self) -> BinaryIO:
-        if self._end == 0:
+        if self.is_empty:
             record = _record(json.dumps(self.settings).encode())
-            self._end = len(MAGIC) + _LENGTH.size + len(record)
+            self._end = _START + _LENGTH.size + len(record)
             with files.replacing(self.path) as draft:
-                draft.write(MAGIC + _length(self._end) + record)
+                draft.write(
+                    _FIRST_LINES[storage.version_of(self.settings or {})] + _length(self._end) + record
+                )
         file = self.path.open("r+b", buffering=0)
         file.truncate(self._end)
         return file
 
     def _sync(self, file: BinaryIO) -> None:
         os.fsync(file.fileno())
-        _write(file, _length(self._end), len(MAGIC))
+        _write(file, _length(self._end), _START)
         self._synced = time.monotonic()
 
     def _records(self) -> Iterator[bytes]:
         with self.path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
-            file.seek(len(MAGIC))
+            file.seek(_START)
             header = file.read(_LENGTH.size)
             durable, self._end = int.from_bytes(header[:8], "little"), 0
             while header == _length(durable) and len(head := file.read(_RECORD.size)) == _RECORD.size:

@@ -9,14 +9,15 @@ import numpy as np
 
 from loocore.bounds.quadrature import mean_absolute, panels, sine_arcs, sine_panels
 from loocore.core.types import Floats
-from loocore.laws import Normal, SineOfUniform, Uniform
+from loocore.laws import GaussianLinear, NoisySine, Normal, SineOfUniform, Uniform
 
 ScalarLaw = Normal | Uniform | SineOfUniform
+RegressionLaw = GaussianLinear | NoisySine
 
 NORMAL_REACH = 8.6  # the sampler's normals are never larger
 MAX_NODES = 1 << 23
 _PANEL_STEPS = 4  # an 8-point Gauss-Legendre panel this many steps wide is as good as the trapezoid rule
-_TERMS = 8  # as in pyx/studies/table.pxi
+_TERMS = 8  # as in pyx/studies/table.pxd
 
 
 class Nodes(NamedTuple):
@@ -72,6 +73,13 @@ def support(law: ScalarLaw) -> tuple[float, float]:
         return law.low, law.high
     arcs = sine_arcs(law)
     return math.sin(arcs[0][0]), math.sin(arcs[-1][1])
+
+
+def truth_at(law: RegressionLaw, X: Floats) -> Floats:
+    """The mean response at each row."""
+    if isinstance(law, NoisySine):
+        return np.sin(law.frequency * X[:, 0])
+    return law.intercept + (X * law.slope).sum(axis=1)
 
 
 def mean_distance(law: ScalarLaw, centres: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The exact conditional risk of a fit under a built-in law, by a closed form or by quadrature.
+"""The exact conditional risk of a built-in form of fit under a built-in law, by closed form or quadrature.
 
 For "ise" these give only the cross term: the integral of the squared density is the estimate's own.
 """
@@ -11,16 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loocore.bounds.quadrature import mean_absolute
 from loocore.core.types import Floats
-from loocore.laws import GaussianLinear, Law, NoisySine, Normal
+from loocore.laws import GaussianLinear, NoisySine, Normal
 from loocore.losses import FunctionLoss, HeldOut, Loss
 from loocore.models import Fitted, Form
 from loocore.native.studies.replicate import RiskKind
 from loocore.smoothing.models import KernelDensity
 from loocore.studies import expected, integrals
 from loocore.studies.expected import REACH
-from loocore.studies.integrals import Nodes, ScalarLaw, Table
+from loocore.studies.integrals import Nodes, RegressionLaw, ScalarLaw, Table
 
 _BOUNDED_REACH = 6.0  # leaves out a probability of 2e-9
 _SPARE_NODES = 1 << 16  # what may be spent on near-kinks, which matter little in any one place
@@ -40,19 +39,16 @@ class Rule(ABC):
     nodes = Nodes(np.empty(0), np.empty(0))
 
     @abstractmethod
-    def risk(self, fitted: Fitted, threads: int) -> float: ...
+    def risk(self, fitted: Fitted, X: Floats, threads: int) -> float:
+        """Of a fit to the sample whose covariates, or values, are X."""
 
     def scoring(self) -> Scoring:
         return Scoring(RiskKind.COEFFICIENTS)
 
 
-def exact_rule(form: Form | None, law: Law, loss: Loss) -> Rule:
-    if form is not None and isinstance(law, ScalarLaw):
+def exact_rule(form: Form, law: ScalarLaw | RegressionLaw, loss: Loss) -> Rule:
+    if isinstance(law, ScalarLaw):
         return ConstantRule(law, loss) if form.name == "mean" else DensityRule(form, law, loss)
-    if form is None or not isinstance(law, GaussianLinear | NoisySine):
-        raise ValueError(
-            'risk="exact" needs a built-in law, and a model that has an exact risk; use risk="monte-carlo"'
-        )
     if form.name in ("mean", "density"):
         raise ValueError(f"{law!r} has a response, which this model does not take")
     if isinstance(law, GaussianLinear) and form.name != "regression" and form.level == math.inf:
@@ -73,7 +69,7 @@ class ConstantRule(ClosedForm):
     law: ScalarLaw
     loss: Loss
 
-    def risk(self, fitted: Fitted, threads: int) -> float:
+    def risk(self, fitted: Fitted, X: Floats, threads: int) -> float:
         centre = fitted.predict(np.zeros(1), n_threads=threads)
         if not isinstance(self.loss, FunctionLoss):
             return float(self.of_coefficients(centre[:, None])[0])
@@ -90,9 +86,9 @@ class LineRule(ClosedForm):
     law: GaussianLinear
     loss: Loss
 
-    def risk(self, fitted: Fitted, threads: int) -> float:
+    def risk(self, fitted: Fitted, X: Floats, threads: int) -> float:
         slope = np.atleast_1d(self.law.slope)
-        coefficients = fitted.predict(np.eye(len(slope) + 1, len(slope), -1), n_threads=threads)
+        coefficients = fitted.predict(np.eye(len(slope) + 1, len(slope), -1), n_threads=threads).ravel()
         coefficients[1:] -= coefficients[0]
         if not isinstance(self.loss, FunctionLoss):
             return float(self.of_coefficients(coefficients[None])[0])
@@ -114,13 +110,13 @@ class LineRule(ClosedForm):
 
     def of_coefficients(self, coefficients: Floats) -> Floats:
         variance = self.law.noise**2 + ((coefficients[:, 1:] - self.law.slope) ** 2).sum(axis=1)
-        return _mean_losses(self.loss, self.law.intercept, np.sqrt(variance), coefficients[:, 0])
+        return expected.over_noise(self.loss, self.law.intercept, np.sqrt(variance), coefficients[:, 0])
 
 
 class CurveRule(Rule):
     """Quadrature over the covariates, of the mean loss given them."""
 
-    def __init__(self, form: Form, law: GaussianLinear | NoisySine, loss: Loss) -> None:
+    def __init__(self, form: Form, law: RegressionLaw, loss: Loss) -> None:
         self.law, self.loss, self.level = law, loss, form.level
         if isinstance(law, NoisySine):
             frequency, slopes, height = law.frequency, np.array([law.frequency]), 1.0
@@ -140,14 +136,12 @@ class CurveRule(Rule):
             wanted = max(wanted, 0.0 if loss.name == "squared" else steepness / law.noise, 2.5)
             axes.append(integrals.normal_nodes(1 / max(needed, min(wanted, spare)), reach, kinks))
         self.nodes = integrals.product(axes, reach)
-        self.truth = self._truth_at(self.nodes.points)
+        self.truth = integrals.truth_at(law, self.nodes.points)
         self.steepness = max(len(self.nodes.weights) / (2 * reach), slopes[0] / law.noise)  # for one column
 
-    def risk(self, fitted: Fitted, threads: int) -> float:
+    def risk(self, fitted: Fitted, X: Floats, threads: int) -> float:
         loss, noise = self.loss, self.law.noise
         predictions = fitted.predict(self.nodes.points, n_threads=threads)
-        if not isinstance(loss, FunctionLoss):
-            return _dot(self.nodes.weights, _mean_losses(loss, self.truth, noise, predictions))
         if expected.is_smoothed_by_noise(loss, self.truth, noise, predictions):
             return _dot(self.nodes.weights, expected.over_noise(loss, self.truth, noise, predictions))
         if self.nodes.points.shape[1] > 1:
@@ -157,20 +151,15 @@ class CurveRule(Rule):
             )
 
         def curves(x: Floats) -> tuple[Floats, Floats]:
-            return self._truth_at(x[:, None]), fitted.predict(x, n_threads=threads)
+            return integrals.truth_at(self.law, x[:, None]), fitted.predict(x, n_threads=threads)
 
         return expected.over_covariate(loss, curves, noise, self.steepness)
-
-    def _truth_at(self, x: Floats) -> Floats:
-        if isinstance(self.law, NoisySine):
-            return np.sin(self.law.frequency * x[:, 0])
-        return self.law.intercept + (x * self.law.slope).sum(axis=1)
 
     def scoring(self) -> Scoring:
         noise, power = self.law.noise, 2 if self.loss.name == "squared" else 1
 
         def added_by_noise(distance: Floats) -> Floats:
-            return _mean_losses(self.loss, 0.0, noise, distance) - distance**power
+            return expected.over_noise(self.loss, 0.0, noise, distance) - distance**power
 
         table = integrals.tabulate(added_by_noise, 0.0, REACH * noise, noise)
         points = self.nodes.points.clip(-self.level, self.level)
@@ -184,7 +173,7 @@ class DensityRule(Rule):
         sharpness = _sharpness(form, math.sqrt(law.variance)) if loss.name == "log" else 2
         self.nodes = integrals.scalar_nodes(law, self.bandwidth / sharpness, (-form.level, form.level))
 
-    def risk(self, fitted: Any, threads: int) -> float:
+    def risk(self, fitted: Any, X: Floats, threads: int) -> float:
         held = HeldOut(log_density=fitted.log_density(self.nodes.points, n_threads=threads))
         return _dot(self.nodes.weights, self.loss.pointwise(held))
 
@@ -207,12 +196,6 @@ def _sharpness(form: Form, gap: float) -> float:
     if form.stabilizer > 0:
         sharpness = min(sharpness, 0.52 * math.log1p(1 / form.stabilizer))
     return max(sharpness, 2)
-
-
-def _mean_losses(loss: Loss, truth: Any, noise: Any, predictions: Floats) -> Floats:
-    """E loss(truth + noise * e, prediction) for a standard normal e and a built-in loss."""
-    errors = predictions - truth
-    return errors**2 + noise**2 if loss.name == "squared" else mean_absolute(errors, noise)
 
 
 def _dot(a: Floats, b: Floats) -> float:

@@ -1,13 +1,15 @@
 """Plan a study, hand out its replications and collect them."""
 
 import math
+import numbers
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,36 +18,35 @@ import proclimits
 from loocore.core.inputs import MAX_ROWS, check_count
 from loocore.core.progress import Progress
 from loocore.core.quiet import quietly
-from loocore.core.threads import thread_count
 from loocore.core.types import Floats, Seed
 from loocore.laws import Law, as_law
 from loocore.losses import LossLike
-from loocore.models import Model, check_model
+from loocore.models import Model
 from loocore.studies import storage
 from loocore.studies.checkpoint import Checkpoint, open_checkpoint
-from loocore.studies.experiment import Experiment, Piece
+from loocore.studies.experiment import Experiment, Experiments, Piece, experiments_of, models_by_size
+from loocore.studies.farming import farm_out, threads_of_a_task
 from loocore.studies.streams import STREAM_ROWS, as_seed
 from loocore.studies.study import Study
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
+    from concurrent.futures import Executor
 
 MAX_SIZES = 100_000
 
 _LEAST_TASKS = 64  # so that workers share a small study, whose sampler may be slow
-_IN_FLIGHT = 2048  # tasks at an executor; enough for hundreds of workers
-_WAIT_SECONDS = 0.1  # on Windows, Ctrl-C takes effect only when a wait ends
 
 Batch = tuple[int, int, int]  # n, start, stop
 
 
 @quietly
 def simulate(
-    model: Model,
+    model: Model | Callable[[int], Model],
     law: Law | Callable[[int, "np.random.Generator"], Any],
     sizes: int | Iterable[int],
     replications: int,
     *,
+    folds: Any = None,
     loss: LossLike = None,
     risk: str = "exact",
     rng: Seed = None,
@@ -57,21 +58,24 @@ def simulate(
 
     Parameters
     ----------
-    model : Model
-        Such as `OLS()` or `KernelDensity(0.3)`. Wrap any other estimator in `Refit`.
+    model : Model or callable
+        Such as `OLS()` or `KernelDensity(0.3)`. Wrap any other estimator in `Refit`. A function of n that
+        returns a model gives each size its own, as for a bandwidth that shrinks.
     law : Law or callable
         One of `loocore.laws`, or a function `sampler(n, rng)` that returns `x` or `(X, y)`.
     sizes : int or iterable of int
         The sample sizes, all different and at least 2.
     replications : int
         The number of independent samples of each size.
+    folds : int or splitter, optional
+        The estimate is that of `kfold` with these folds. By default it is that of `loo`.
     loss : str or callable, optional
         For regression and the mean: "squared" (the default), "absolute", or a function
         `f(y, prediction)` that takes whole arrays and returns each row's loss. For densities: "ise"
         (integrated squared error up to a constant; the default), "log" or "density".
     risk : {"exact", "monte-carlo"}, default "exact"
-        How the true risk is found. "exact", by a closed form or quadrature, needs a built-in model and
-        law. "monte-carlo" averages the loss over 10 n fresh points.
+        How the true risk is found. "exact", by a closed form or quadrature, needs a built-in law.
+        "monte-carlo" averages the loss over 10 n fresh points.
     rng : int or numpy.random.Generator, optional
         A seed or generator. By default a study takes its checkpoint's seed, or else a fresh one.
     executor : concurrent.futures.Executor, optional
@@ -97,8 +101,8 @@ def simulate(
 
     Notes
     -----
-    Each replication costs a `loo` and a true risk. With a built-in model and law and a named loss, the
-    loop is compiled. Otherwise it runs in Python, and a process pool as `executor` helps.
+    Each replication costs a `loo` or `kfold` and a true risk. For linear and plain kernel models with a
+    built-in law and a named loss, the loop is compiled. Otherwise a process pool as `executor` helps.
 
     Examples
     --------
@@ -107,36 +111,38 @@ def simulate(
     >>> study.sd.round(2)
     array([0.15, 0.07])
     """
-    check_model(model)
     sizes, replications = _check_sizes(sizes), check_count(replications, "replications", 1)
-    if executor is not None and not hasattr(executor, "submit"):
-        raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
-    threads = 1 if executor is not None and n_threads is None else thread_count(n_threads)
+    models, folds = models_by_size(model, sizes), _check_folds(folds, sizes)
+    threads = threads_of_a_task(executor, n_threads)
     with ExitStack() as stack:
         journal = None if checkpoint is None else stack.enter_context(open_checkpoint(Path(checkpoint)))
         seed = int(journal.settings["seed"]) if rng is None and journal and journal.settings else as_seed(rng)
-        experiment = Experiment(model, as_law(law), loss, risk, seed)
-        experiment.check()
-        _check_memory(experiment, sizes, replications, threads if executor is None else 0)
+        experiments = experiments_of(models, as_law(law), loss, risk, seed, folds)
+        for experiment in {id(one): one for one in experiments.values()}.values():
+            experiment.check()
+        _check_memory(experiments, replications, threads if executor is None else 0)
 
         results = _Results(sizes, replications)
-        stored = storage.Stored(storage.settings_of(experiment, sizes, replications), *results.values)
+        stored = storage.Stored(storage.settings_of(model, experiments, replications), *results.values)
         if journal is not None:
-            _resume(journal, experiment, stored.settings, results, threads)
+            _resume(journal, experiments, stored.settings, results, threads)
         most = replications if executor is None else math.ceil(len(sizes) * replications / _LEAST_TASKS)
-        batches = results.missing(lambda n: min(experiment.batch_size(n, threads), most))
+        batches = results.missing(lambda n: min(experiments[n].batch_size(n, threads), most))
         if executor is None:
-            pieces = (piece for batch in batches for piece in experiment.run(*batch, threads))
+            pieces = (piece for batch in batches for piece in experiments[batch[0]].run(*batch, threads))
         else:
-            pieces = _farm_out(executor, experiment, batches, threads)
-        report = stack.enter_context(Progress(f"Simulating {type(model).__name__}"))
+            tasks = (partial(_run_batch, experiments[batch[0]], batch, threads) for batch in batches)
+            pieces = farm_out(executor, tasks)
+        report = stack.enter_context(Progress(f"Simulating {type(models[sizes[0]]).__name__}"))
         for piece in stack.enter_context(closing(pieces)):
             if journal is not None:
+                if journal.is_empty:
+                    _warn_if_not_repeatable(experiments[piece.n], piece, threads)
                 journal.append(piece)
             report(results.add(piece))
         if journal is not None:
             journal.finish(stored)
-    return Study(stored, experiment)
+    return Study(stored, experiments)
 
 
 class _Results:
@@ -168,7 +174,7 @@ class _Results:
 
 
 def _resume(
-    journal: Checkpoint, experiment: Experiment, settings: storage.Settings, results: _Results, threads: int
+    journal: Checkpoint, experiments: Experiments, settings: storage.Settings, results: _Results, threads: int
 ) -> None:
     cheapest = None
     for piece in journal.claim(settings):
@@ -176,6 +182,7 @@ def _resume(
         cheapest = piece if cheapest is None or piece.n < cheapest.n else cheapest
     if cheapest is None:
         return
+    experiment = experiments[cheapest.n]
     same_estimate, same_risk = experiment.repeats(cheapest, threads)
     if same_estimate and not same_risk and experiment.risk == "exact" and not journal.is_finished:
         # The same samples and losses, so the stored risks came from a coarser quadrature.
@@ -183,54 +190,31 @@ def _resume(
         results.clear()
     elif not (same_estimate and same_risk):
         raise journal.refusal(
-            "a replication no longer repeats, so the sampler, the loss or loocore has changed"
+            "a replication no longer repeats, so the model, the sampler, the loss or loocore has changed"
         )
 
 
-@quietly
-def _run_batch(experiment: Experiment, batch: Batch, threads: int, token: bytes) -> Piece:
-    """`token` makes a task unique: Dask would share equal ones among studies, and cancel them for all."""
+def _warn_if_not_repeatable(experiment: Experiment, first: Piece, threads: int) -> None:
+    """Before the work that a checkpoint could not save."""
+    if not all(experiment.repeats(first, threads)):
+        message = (
+            "the model or the folds are random, so this checkpoint cannot be resumed; seed them with "
+            "rng or random_state"
+        )
+        warnings.warn(message, stacklevel=4)
+
+
+def _run_batch(experiment: Experiment, batch: Batch, threads: int) -> Piece:
     _, _, estimates, risks = zip(*experiment.run(*batch, threads), strict=True)
     return Piece(*batch[:2], np.concatenate(estimates), np.concatenate(risks))
 
 
-def _farm_out(
-    executor: "Executor", experiment: Experiment, batches: Iterator[Batch], threads: int
-) -> Generator[Piece, None, None]:
-    finished: SimpleQueue[Future[Piece]] = SimpleQueue()
-    pending: dict[Future[Piece], Batch] = {}
-    retried: set[Batch] = set()
-
-    def submit(batch: Batch) -> None:
-        future = executor.submit(_run_batch, experiment, batch, threads, os.urandom(16))
-        pending[future] = batch
-        future.add_done_callback(finished.put)
-
-    try:
-        while True:
-            # One at a time, so that results are recorded while tasks are still being handed out.
-            if finished.empty() and len(pending) < _IN_FLIGHT and (batch := next(batches, None)):
-                submit(batch)
-            elif pending:
-                future = _wait_for(finished)
-                batch = pending.pop(future)
-                # Dask's executor raises ValueError if a worker dies while a result is being fetched from it.
-                if isinstance(future.exception(), ValueError) and batch not in retried:
-                    retried.add(batch)
-                    submit(batch)
-                else:
-                    yield future.result()
-            else:
-                return
-    finally:
-        for future in pending:
-            future.cancel()
-
-
-def _wait_for(finished: "SimpleQueue[Future[Piece]]") -> "Future[Piece]":
-    while True:
-        with suppress(Empty):
-            return finished.get(timeout=_WAIT_SECONDS)
+def _check_folds(folds: Any, sizes: list[int]) -> Any:
+    if isinstance(folds, numbers.Number):
+        return check_count(folds, f"folds, with a size of {min(sizes)},", 2, min(sizes))
+    if isinstance(folds, Iterator):
+        raise TypeError("folds must be a count or a splitter; an iterator would serve only one replication")
+    return folds
 
 
 def _check_sizes(sizes: Any) -> list[int]:
@@ -241,17 +225,21 @@ def _check_sizes(sizes: Any) -> list[int]:
     return checked
 
 
-def _check_memory(experiment: Experiment, sizes: list[int], replications: int, threads: int) -> None:
+def _check_memory(experiments: Experiments, replications: int, threads: int) -> None:
     """Results take three doubles each, and as much again for one size while it is summarised."""
-    rows = max(n * (threads if n <= STREAM_ROWS else min(threads, 1)) for n in sizes)
-    needed = 24 * replications * (len(sizes) + 1) + 8 * rows * (
-        experiment.copies * (experiment.columns + 1) + 8
+    samples = max(
+        n * (threads if n <= STREAM_ROWS else min(threads, 1)) * (one.copies * (one.columns + 1) + 8)
+        for n, one in experiments.items()
     )
+    needed = 24 * replications * (len(experiments) + 1) + 8 * samples
+    require_memory(needed, "use fewer replications, or fewer or smaller sizes")
+
+
+def require_memory(needed: int, advice: str) -> None:
     if needed > 1e7 and needed > (limit := _memory_limit()):  # asking would outlast a small study
         gigabytes = Decimal(needed) / 10**9  # it may be too large for a float
         raise MemoryError(
-            f"the study needs about {gigabytes:,.1f} GB of memory and there is {limit / 1e9:.1f} GB; "
-            "use fewer replications, or fewer or smaller sizes"
+            f"the study needs about {gigabytes:,.1f} GB of memory and there is {limit / 1e9:.1f} GB; {advice}"
         )
 
 

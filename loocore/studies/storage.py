@@ -1,4 +1,4 @@
-"""Saved studies: an .npz without pickle. docs/studies.md specifies it, and every release reads version 1."""
+"""Saved studies: an .npz without pickle. docs/studies.md specifies it, and old versions stay readable."""
 
 import dataclasses
 import json
@@ -8,23 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loocore import laws
+from loocore.core import printing
 from loocore.core.types import Floats
 from loocore.linear.mean import Mean
 from loocore.linear.ridge import OLS, Ridge
 from loocore.linear.stabilized import StabilizedOLS
+from loocore.loess.model import Loess
 from loocore.smoothing.models import KernelDensity, KernelRegression
 from loocore.studies import files
-from loocore.studies.experiment import RISKS, Experiment
+from loocore.studies.experiment import RISKS, Experiments, experiments_of, is_sequence
 from loocore.wrappers.truncated import Truncated
+from loocore.wrappers.tuned import Tuned
 
 FORMAT = "loocore study"
-VERSION = 1
+VERSION = 2
 
 Settings = dict[str, Any]
 
 _SHOWN = 4  # entries of a list in a title
 _LAWS = (laws.Normal, laws.Uniform, laws.SineOfUniform, laws.GaussianLinear, laws.NoisySine)
-_MODELS = (Mean, OLS, Ridge, StabilizedOLS, KernelDensity, KernelRegression, Truncated)
+_MODELS = (Mean, OLS, Ridge, StabilizedOLS, KernelDensity, KernelRegression, Loess, Truncated)
 _BUILT_IN = {kind.__name__: kind for kind in (*_MODELS, *_LAWS)}
 
 
@@ -34,25 +37,56 @@ class Stored(NamedTuple):
     risks: Floats
 
 
-def settings_of(experiment: Experiment, sizes: list[int], replications: int) -> Settings:
-    return {
-        "model": _describe(experiment.model),
-        "law": _describe(experiment.law),
-        "loss": _describe(experiment.loss) if callable(experiment.loss) else experiment.scoring.name,
+def settings_of(given: Any, experiments: Experiments, replications: int) -> Settings:
+    """`given` is the model, or the function of n that made each experiment's."""
+    experiment = next(iter(experiments.values()))
+    settings = {
+        "model": describe(given),
+        "law": describe(experiment.law),
+        "loss": describe(experiment.loss) if callable(experiment.loss) else experiment.scoring.name,
         "risk": experiment.risk,
         "seed": str(experiment.seed),  # too long for the JSON numbers of most languages
-        "sizes": sizes,
+        "sizes": list(experiments),
         "replications": replications,
     }
+    if experiment.folds is not None:
+        settings["folds"] = describe(experiment.folds)
+    if is_sequence(given):
+        settings["models"] = [describe(one.model) for one in experiments.values()]
+    return settings
 
 
-def experiment_of(settings: Settings) -> Experiment | None:
+def version_of(settings: Settings) -> int:
+    """The oldest version of either format that holds them. Version 2 only adds these keys."""
+    return 2 if "folds" in settings or "models" in settings else 1
+
+
+def rebuilt_experiments(settings: Settings) -> Experiments | None:
     """None if the study used a function or class of the user's, which a file does not hold."""
+    sizes = settings["sizes"]
     try:
-        model, law, loss = (_rebuild(settings[name]) for name in ("model", "law", "loss"))
+        law, loss, folds = (_rebuild(settings.get(name)) for name in ("law", "loss", "folds"))
+        if "models" in settings:
+            models = dict(zip(sizes, map(_rebuild, settings["models"]), strict=True))
+        else:
+            models = dict.fromkeys(sizes, _rebuild(settings["model"]))
     except KeyError:
         return None
-    return Experiment(model, law, loss, settings["risk"], int(settings["seed"]))
+    return experiments_of(models, law, loss, settings["risk"], int(settings["seed"]), folds)
+
+
+def title(settings: Settings, experiments: Experiments | None = None) -> str:
+    """It names the models of the least and the greatest size, if they differ."""
+    sizes = settings["sizes"]
+    described = dict(zip(sizes, settings.get("models") or [settings["model"]] * len(sizes), strict=True))
+
+    def name(n: int) -> str:
+        if experiments is not None and experiments[n].model.form() is None:
+            return printing.brief(experiments[n].model)  # which says more of a user's model than a file holds
+        return label(described[n], brief=True)
+
+    models = " to ".join(dict.fromkeys([name(min(sizes)), name(max(sizes))]))
+    return f"{models} on {label(settings['law'], brief=True)}, {label(settings['loss'])} loss"
 
 
 def label(description: Any, *, brief: bool = False) -> str:
@@ -62,12 +96,14 @@ def label(description: Any, *, brief: bool = False) -> str:
     if brief and isinstance(description, list):
         rest = f", ... ({len(description)} in all)" if len(description) > _SHOWN else ""
         return f"[{', '.join(label(item, brief=True) for item in description[:_SHOWN])}{rest}]"
+    if isinstance(description, list) and any(isinstance(item, dict) for item in description):
+        return f"[{', '.join(map(label, description))}]"
     if not isinstance(description, dict):
         return str(description)
     if "parameters" not in description:
         return description["name"]
     parameters = description["parameters"].items()
-    given = (f"{name}={label(value, brief=brief)}" for name, value in parameters if value is not None)
+    given = (f"{name}={label(value, brief=brief)}" for name, value in parameters if value not in (None, []))
     return f"{description['name']}({', '.join(given)})"
 
 
@@ -76,22 +112,26 @@ def _is_unused_option(model: Any, field: dataclasses.Field[Any]) -> bool:
     return field.kw_only is True and not field.repr and getattr(model, field.name) is field.default
 
 
-def _describe(value: Any) -> Any:
+def describe(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, tuple):
-        return [_describe(item) for item in value]
+        return [describe(item) for item in value]
     if callable(value) or not dataclasses.is_dataclass(value):
         return {"name": getattr(value, "__name__", type(value).__name__)}
     fields = [field for field in dataclasses.fields(value) if not _is_unused_option(value, field)]
-    parameters = {field.name: _describe(getattr(value, field.name)) for field in fields}
+    parameters = {field.name: describe(getattr(value, field.name)) for field in fields}
     return {"name": type(value).__name__, "parameters": parameters}
 
 
 def _rebuild(description: Any) -> Any:
+    if isinstance(description, list):
+        return [_rebuild(item) for item in description]
     if not isinstance(description, dict):
         return description
     parameters = {name: _rebuild(value) for name, value in description["parameters"].items()}
+    if description["name"] == Tuned.__name__:
+        return Tuned(parameters["model"], **dict(parameters["options"]))
     return _BUILT_IN[description["name"]](**parameters)
 
 
@@ -100,7 +140,7 @@ def write(path: Path, stored: Stored) -> None:
         np.savez(
             file,
             format=FORMAT,
-            version=VERSION,
+            version=version_of(stored.settings),
             settings=json.dumps(stored.settings),
             estimates=stored.estimates,
             risks=stored.risks,
@@ -137,5 +177,5 @@ def _checked(settings: Settings, estimates: Floats, risks: Floats) -> Stored:
             raise ValueError(f"its results are not finite arrays of shape {shape}")
     if not all(isinstance(n, int) and n >= 2 for n in sizes) or settings["risk"] not in RISKS:
         raise ValueError("its settings are out of range")
-    _ = int(settings["seed"]), [label(settings[name]) for name in ("model", "law", "loss")]
+    _ = int(settings["seed"]), title(settings)
     return Stored(settings, estimates.astype(np.float64, copy=False), risks.astype(np.float64, copy=False))

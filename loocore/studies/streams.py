@@ -5,14 +5,17 @@ from __future__ import annotations  # naming numpy.random would import it
 import numbers
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loocore import laws
+from loocore.core.folds import Folds, contiguous_folds, random_folds
 from loocore.core.lazy import cached_property
 from loocore.core.types import Floats, Seed
 from loocore.native.studies.sampling import Family, draw_sample
+from loocore.studies.integrals import ScalarLaw
 
 STREAM_ROWS = 1 << 18  # as in pyx/studies/sampling.pxd: seeding a stream costs 1% of using this much of it
 MAX_BLOCK = 1024
@@ -21,6 +24,19 @@ _ROUNDING = 1e-13  # a sampler's matrix products may not repeat to the bit
 
 
 Pair = tuple[Floats, Floats | None]
+
+
+class Purpose(IntEnum):
+    """Of a stream. Stored studies depend on these numbers."""
+
+    TRAINING = 0
+    TESTING = 1
+    FOLDS = 2
+    SPLITTING = 3
+
+
+def new_stream(seed: int, n: int, purpose: Purpose, *place: int) -> np.random.BitGenerator:
+    return np.random.SFC64(np.random.SeedSequence(seed, spawn_key=(n, int(purpose), *place)))
 
 
 class Recipe(NamedTuple):
@@ -35,6 +51,11 @@ class Recipe(NamedTuple):
     @property
     def columns(self) -> int:
         return 1 if self.slope is None else len(self.slope)
+
+    @property
+    def coordinates(self) -> int:
+        """A regression law also draws the noise."""
+        return self.columns + 1 if self.kind >= Family.GAUSSIAN_LINEAR else self.columns
 
 
 _RECIPES: dict[type, Callable[[Any], Recipe]] = {
@@ -82,10 +103,8 @@ class Streams:
         """The streams of replications `start` to `stop`, block by block, each at its first needed word."""
         blocks = range(start // self.block, (stop - 1) // self.block + 1)
         parts = range(1 if self.recipe is None else -(-self.n // STREAM_ROWS))
-        keys = ((self.n, int(self.testing), block, part) for block in blocks for part in parts)
-        streams: list[np.random.BitGenerator] = [
-            np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=key)) for key in keys
-        ]
+        purpose = Purpose.TESTING if self.testing else Purpose.TRAINING
+        streams = [new_stream(self.seed, self.n, purpose, block, part) for block in blocks for part in parts]
         self._skip(streams[0], start % self.block)
         return streams
 
@@ -104,27 +123,34 @@ class Streams:
                     _check_same(sample, self._draw(self.generators(0, 1), threads))
                 yield sample
 
+    def folds(self, count: int, replication: int) -> Folds:
+        """A built-in law's rows come in random order, so blocks are a random split. A sampler's may not."""
+        if self.recipe is not None:
+            return contiguous_folds(count, self.n)
+        stream = new_stream(self.seed, self.n, Purpose.FOLDS, replication)
+        return random_folds(count, self.n, np.random.Generator(stream))
+
+    def as_pair(self, columns: Floats) -> Pair:
+        """`(X, y)` from the columns that the kernels draw."""
+        if isinstance(self.law, ScalarLaw):
+            return columns[:, 0], None
+        is_vector = isinstance(getattr(self.law, "slope", None), tuple)
+        return columns[:, :-1] if is_vector else columns[:, 0], columns[:, -1]
+
     @property
     def _draws(self) -> int:
         return TEST_SETS if self.testing else 1
 
     def _skip(self, stream: np.random.BitGenerator, replications: int) -> None:
         if replications and self.recipe is not None:
-            coordinates = self.recipe.columns
-            if self.recipe.kind >= Family.GAUSSIAN_LINEAR:  # a regression law also draws the noise
-                coordinates += 1
-            words = coordinates * (self.n + self.n % 2)
+            words = self.recipe.coordinates * (self.n + self.n % 2)
             stream.random_raw(replications * self._draws * words, output=False)
 
     def _draw(self, streams: list[np.random.BitGenerator], threads: int) -> Pair:
         if self.recipe is None:
             drawn = self.law.sample(self.n, np.random.Generator(streams[0]))
             return drawn if isinstance(drawn, tuple) else (drawn, None)
-        columns = draw_sample(self.recipe, self.n, streams, threads)
-        if self.recipe.kind < Family.GAUSSIAN_LINEAR:
-            return columns[:, 0], None
-        is_vector = isinstance(getattr(self.law, "slope", None), tuple)
-        return columns[:, :-1] if is_vector else columns[:, 0], columns[:, -1]
+        return self.as_pair(draw_sample(self.recipe, self.n, streams, threads))
 
 
 def _check_same(sample: Pair, again: Pair) -> None:

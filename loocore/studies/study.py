@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from loocore.bounds import Bound, NoBoundError, bound
+from loocore.bounds import Bound
 from loocore.core.arrays import log_spaced
 from loocore.core.extras import require
 from loocore.core.inputs import check_count, check_level, check_number
@@ -18,26 +18,26 @@ from loocore.core.progress import Progress
 from loocore.core.quiet import quiet_methods, quietly
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats
-from loocore.crossval import loo
 from loocore.laws import Sample
 from loocore.plots.study import plot_study
+from loocore.results import Result
 from loocore.studies import checkpoint, storage
-from loocore.studies.experiment import Experiment
-from loocore.studies.streams import Streams
+from loocore.studies.experiment import Experiment, Experiments
+from loocore.studies.streams import Pair, Streams
 
 EPSILON = 0.02  # the threshold of the paper's figures
 BOUND_METHODS = ("best", "paper")
 
 
 class Frequency(NamedTuple):
-    """How often something happened at each size. `Study.exceedance` and `Study.coverage` return it.
+    """A measured probability with its confidence interval, from a `Study` or from `Tails`.
 
     Attributes
     ----------
-    probability : ndarray of shape (sizes,)
-        The share of replications.
-    low, high : ndarray of shape (sizes,)
-        Its exact (Clopper-Pearson) binomial interval.
+    probability : ndarray or float
+        For a study, the share of replications at each size.
+    low, high : ndarray or float
+        For a study, the exact (Clopper-Pearson) binomial interval.
 
     Examples
     --------
@@ -84,9 +84,9 @@ class Study:
     (2, 500) [0.15 0.07]
     """
 
-    def __init__(self, stored: storage.Stored, experiment: Experiment | None) -> None:
+    def __init__(self, stored: storage.Stored, experiments: Experiments | None) -> None:
         self._settings, self.estimates, self.risks = stored
-        self._experiment = experiment
+        self._experiments = experiments
         self._bounds: dict[tuple[int, str], Bound | None] = {}
         self.sizes = np.array(self._settings["sizes"], np.int64)
         self.replications: int = self._settings["replications"]
@@ -235,17 +235,12 @@ class Study:
         >>> print(study.radius()[0] < study.bounds()[0].radius(0.95))
         True
         """
-        experiment = self._live("bounds")
         keys = [
             (check_count(n, "each of sizes", 2), method)
             for n in np.ravel(self.sizes if sizes is None else sizes)
         ]
         for n, _ in set(keys) - set(self._bounds):
-            try:
-                found = bound(experiment.model, experiment.law, n, loss=experiment.loss, method=method)
-            except NoBoundError:
-                found = None
-            self._bounds[n, method] = found
+            self._bounds[n, method] = self._live("bounds", n).bound(n, method)
         return [self._bounds[key] for key in keys]
 
     def coverage(
@@ -279,14 +274,15 @@ class Study:
         >>> study.coverage(replications=100).probability.round(2)
         array([0.95, 0.98])
         """
-        experiment, threads = self._live("coverage"), thread_count(n_threads)
+        threads = thread_count(n_threads)
         trials = min(check_count(replications, "replications", 1), self.replications)
         hits = np.zeros(len(self.sizes), np.int64)
         with Progress("Measuring coverage") as report:
             for row, n in enumerate(self.sizes.tolist()):
+                experiment = self._live("coverage", n)
                 samples = Streams(experiment.law, self.seed, n).samples(range(trials), threads)
-                for number, (X, y) in enumerate(samples):
-                    result = loo(experiment.model, X, y, loss=experiment.loss, n_threads=threads)
+                for number, sample in enumerate(samples):
+                    result = experiment.cross_validate(sample, number, threads)
                     low, high = result.error_bar.interval(level)  # without a warning for each sample
                     if low <= self.risks[row, number] <= high:
                         hits[row] += 1
@@ -321,12 +317,33 @@ class Study:
         >>> print(f"{loo(OLS(), X, y).risk:.4f} {study.estimates[1, 17]:.4f}")
         0.9594 0.9594
         """
-        if (n := check_count(n, "n", 2)) not in self.sizes:
-            raise ValueError(f"n must be one of the study's sizes, not {n}")
-        number = check_count(replication, "replication", 0, self.replications - 1)
-        streams = Streams(self._live("sample").law, self.seed, n)
-        X, y = next(streams.samples([number], thread_count(None)))
+        _, _, (X, y) = self._replication("sample", n, replication)
         return X if y is None else (X, y)
+
+    def result(self, n: int, replication: int) -> Result:
+        """The cross-validation of one replication, done again.
+
+        Parameters
+        ----------
+        n : int
+            One of the study's sizes.
+        replication : int
+            Its number, from 0.
+
+        Returns
+        -------
+        Result
+            As from `loo` or `kfold`, with its `folds`.
+
+        Examples
+        --------
+        >>> from loocore import OLS, laws, simulate
+        >>> study = simulate(OLS(), laws.GaussianLinear(slope=5), 100, 50, folds=5, rng=0)
+        >>> bool(abs(study.result(100, 7).risk - study.estimates[0, 7]) < 1e-12)
+        True
+        """
+        experiment, number, sample = self._replication("result", n, replication)
+        return experiment.cross_validate(sample, number, thread_count(None))
 
     def table(
         self, epsilon: float = EPSILON, level: float = 0.95, *, bounds: bool = False, rows: int | None = None
@@ -381,9 +398,10 @@ class Study:
             [text.rjust(max(map(len, [name, *body]))) for text in (name, *body)]
             for name, body in columns.items()
         ]
+        risk = self._settings["risk"]
         lines = [
             self.title,
-            f"H = {self._settings['risk']} risk - LOO estimate; replications: {self.replications:,}",
+            f"H = {risk} risk - {self.scheme} estimate; replications: {self.replications:,}",
             *map("  ".join, zip(*cells, strict=True)),
         ]
         if math.isfinite(slope := self.sd_slope):
@@ -464,10 +482,13 @@ class Study:
 
     @property
     def title(self) -> str:
-        model, law, loss = (
-            storage.label(self._settings[name], brief=True) for name in ("model", "law", "loss")
-        )
-        return f"{model} on {law}, {loss} loss"
+        return storage.title(self._settings, self._experiments)
+
+    @property
+    def scheme(self) -> str:
+        """How the estimate holds rows out, in a word."""
+        folds = self._settings.get("folds")
+        return "LOO" if folds is None else f"{folds}-fold" if isinstance(folds, int) else "K-fold"
 
     def __repr__(self) -> str:
         return self.table(rows=12)
@@ -476,13 +497,26 @@ class Study:
         epsilon = check_number(epsilon, "epsilon", zero=True)
         return np.array([np.count_nonzero(np.abs(row) > epsilon) for row in self.errors])
 
-    def _live(self, purpose: str) -> Experiment:
-        if self._experiment is None:
+    def _replication(self, purpose: str, n: int, replication: int) -> tuple[Experiment, int, Pair]:
+        if (n := check_count(n, "n", 2)) not in self.sizes:
+            raise ValueError(f"n must be one of the study's sizes, not {n}")
+        number = check_count(replication, "replication", 0, self.replications - 1)
+        experiment = self._live(purpose, n)
+        return (
+            experiment,
+            number,
+            next(Streams(experiment.law, self.seed, n).samples([number], thread_count(None))),
+        )
+
+    def _live(self, purpose: str, n: int) -> Experiment:
+        if self._experiments is None:
             raise ValueError(
                 f"{purpose} needs your own functions, which a file does not hold; "
                 "repeat the call of simulate with this file as its checkpoint"
             )
-        return self._experiment
+        if n not in self._experiments and "models" in self._settings:
+            raise ValueError(f"the study has a model only for each of its own sizes, and {n} is not one")
+        return self._experiments.get(n) or self._experiments[self.sizes[0]]
 
 
 @quietly
@@ -516,7 +550,7 @@ def load_study(path: str | os.PathLike[str]) -> Study:
     if checkpoint.is_journal(Path(path)):
         raise ValueError(f"{path} is an unfinished checkpoint; repeat the call of simulate to finish it")
     stored = storage.read(Path(path))
-    return Study(stored, storage.experiment_of(stored.settings))
+    return Study(stored, storage.rebuilt_experiments(stored.settings))
 
 
 def _frequency(hits: NDArray[np.int64], trials: int, level: float) -> Frequency:

@@ -1,5 +1,7 @@
 # What other files may use of smoother.pyx, which explains it.
 
+from libc.stdint cimport int32_t
+
 from loocore.native.common.matrix cimport Matrix
 from loocore.native.common.team cimport Team
 from loocore.native.gauss.problem cimport Problem
@@ -14,6 +16,7 @@ cdef struct Smoother:
 cdef Problem pose(const Smoother* model, Matrix targets, double* out) noexcept nogil
 cdef double squared_density_integral(const Problem* solved) noexcept nogil
 cdef void smooth_at(Team* team, const Smoother* model, Matrix targets, double* out) noexcept nogil
-cdef void smooth_loo(
-    Team* team, const Smoother* model, double* held_out, double* integral, Matrix targets, double* out
+cdef void smooth_held_out(
+    Team* team, const Smoother* model, const int32_t* labels, Py_ssize_t folds, double* held_out, double* integral,
+    Matrix targets, double* out,
 ) noexcept nogil

@@ -1,6 +1,7 @@
 # Kernel density and kernel regression as Gaussian-sum problems. This is all that other compiled code sees.
 
 from libc.math cimport NAN, exp, log
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from loocore.native.common.matrix cimport Matrix, dense
@@ -50,14 +51,19 @@ cdef bint smooth_on_one_grid(
     return done
 
 
-cdef void smooth_loo(
-    Team* team, const Smoother* model, double* held_out, double* integral, Matrix targets, double* out
+cdef void smooth_held_out(
+    Team* team, const Smoother* model, const int32_t* labels, Py_ssize_t folds, double* held_out, double* integral,
+    Matrix targets, double* out,
 ) noexcept nogil:
-    """Leave-one-out values, the squared density's integral unless that is NULL, and the full fit at the targets."""
+    """Held-out values, the squared density's integral unless that is NULL, and the full fit at the targets.
+
+    With no labels and 1 fold, each row is left out.
+    """
     cdef Problem p = pose(model, dense(NULL, 0, 0), held_out)
     cdef double pair_total = NAN
-    if smooth_on_one_grid(team, model, held_out, targets, out):
+    if labels == NULL and smooth_on_one_grid(team, model, held_out, targets, out):
         return
+    p.exclusion.labels, p.exclusion.folds = labels, folds
     if integral != NULL:
         p.pair_total = &pair_total
     solve(team, &p, NULL, NULL)

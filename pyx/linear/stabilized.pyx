@@ -45,18 +45,18 @@ cdef bint stabilized_loo(
             excess[j] += sum_lanes(total)
     # Beyond this, taking one row's excess from the total cancels.
     trusted = trusted and max_lanes(largest) < MAX_INFLATION * clip
-    trusted = trusted and ridge_loo(team, X, clipped, unit, True, (n - 1) * stabilizer, held, NULL)
-    if trusted and coefficients != NULL:
-        trusted = ridge_loo(team, X, clipped, unit, True, n * stabilizer, nothing, coefficients)
-    if trusted:
+    if trusted and held.residuals != NULL:
+        trusted = ridge_loo(team, X, clipped, unit, True, (n - 1) * stabilizer, held, NULL)
         for j in range(Y.columns):
             run, column = entry(&Y, 0, j), entry(&clipped, 0, j)
             for i in range(n):
                 part = run[i * Y.row_step] - column[i]
                 held.predictions[j * n + i] += (excess[j] - part) * each
                 held.residuals[j * n + i] += part - (excess[j] - part) * each
-            if coefficients != NULL:
-                coefficients[j * terms] += excess[j] / n
+    if trusted and coefficients != NULL:
+        trusted = ridge_loo(team, X, clipped, unit, True, n * stabilizer, nothing, coefficients)
+        for j in range(Y.columns):
+            coefficients[j * terms] += excess[j] / n
     release(team, mark)
     return trusted
 

@@ -1,6 +1,7 @@
 # What other files may use of learners.pyx, which explains it.
 
 cimport numpy as cnp
+from libc.stdint cimport int32_t
 
 from loocore.native.common.matrix cimport Matrix
 from loocore.native.common.simd cimport LANES, load, store
@@ -22,6 +23,8 @@ cdef struct Learner:
     const double* bandwidth
     int degree
     bint integrates  # the squared density
+    const int32_t* labels  # each row's fold, ascending; NULL for leave-one-out
+    Py_ssize_t folds
 
 cdef struct Outcome:
     double* held  # residuals or log densities, and a second padded column as scratch
@@ -30,7 +33,7 @@ cdef struct Outcome:
     Matrix nodes  # where the full fit is wanted, perhaps nowhere
     double* at_nodes
 
-cdef Learner read_learner(form, cnp.ndarray bandwidth, bint integrates) except *
+cdef Learner read_learner(form, cnp.ndarray bandwidth, bint integrates, folds) except *
 cdef void truncate_to(double level, Matrix source, Matrix target) noexcept nogil
 cdef void predict_at(
     Team* team, const Learner* model, const Sample* sample, const double* fit, Matrix targets, double* out

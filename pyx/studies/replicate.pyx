@@ -1,4 +1,4 @@
-# The replication loop: draw, leave one out, take the true risk.
+# The replication loop: draw, cross-validate, take the true risk.
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from loocore.native.common.scores cimport PLAIN, Score, average, score_of
 from loocore.native.common.simd cimport LANES, ceil_div, keep, less, load, splat, store, sum_lanes, vabs, vec
 from loocore.native.common.team cimport Call, Team, alone, begin, doubles, end, poll, release, run, zeros
 from loocore.native.studies.learners cimport (
-    MEAN, Learner, Outcome, learn, learn_truncated, predict_at, read_learner, response_of, subtract_from, truncate_to,
+    DENSITY, MEAN, Learner, Outcome, learn, learn_truncated, predict_at, read_learner, response_of, subtract_from,
+    truncate_to,
 )
 from loocore.native.studies.sampling cimport (
-    STREAM_ROWS, Recipe, Sample, coordinates, draw, padded_rows, read_recipe, sample_in, stream_addresses,
+    STREAM_ROWS, Recipe, Sample, coordinates, draw, fill_from, padded_rows, read_recipe, sample_in, state_rows,
+    stream_addresses,
 )
 from loocore.native.studies.table cimport Table, look_up, read_table
 
@@ -29,6 +31,7 @@ cpdef enum RiskKind:
 
 cdef enum:
     TEST_SET_COUNT = 10
+    TASKS_PER_THREAD = 4  # for given states
 
 cdef struct Quadrature:
     Matrix points  # like the others, padded with zeros
@@ -48,6 +51,8 @@ cdef struct Replications:
     Py_ssize_t block, skipped  # replications that share a stream, and those of the first block that are not wanted
     bitgen_t** streams  # block by block, one for each STREAM_ROWS rows
     bitgen_t** test_streams
+    const double* states  # if not NULL, the samples come from these and there are no streams
+    Table normal_cdf
     double* estimates  # NaN where the kernel does not trust its result
     double* risks
     Matrix coefficients
@@ -107,7 +112,7 @@ cdef void replicate_block(Team* team, const Replications* job, Py_ssize_t block)
     cdef void** mark = team.newest
     cdef Py_ssize_t number, n = job.rows, first = block * job.block - job.skipped
     cdef Py_ssize_t stream = block * ceil_div(n, STREAM_ROWS)
-    cdef Sample sample = new_sample(team, &job.recipe, job.streams + stream, n)
+    cdef Sample sample = new_sample(team, &job.recipe, job.streams + stream if job.states == NULL else NULL, n)
     cdef Sample training = sample, test = sample
     cdef bint trusted, truncates = job.learner.level < INFINITY
     cdef double score
@@ -123,7 +128,10 @@ cdef void replicate_block(Team* team, const Replications* job, Py_ssize_t block)
     for number in range(max(first, 0), min(first + job.block, job.count)):
         if poll(team):
             break
-        draw(team, &sample)
+        if job.states == NULL:
+            draw(team, &sample)
+        else:
+            fill_from(&sample, job.states + number * coordinates(&job.recipe) * state_rows(n), &job.normal_cdf)
         out.fit = entry(&job.coefficients, number, 0)
         if truncates:
             trusted = learn_truncated(team, &job.learner, &sample, &training, &out)
@@ -144,6 +152,11 @@ cdef void replicate_alone(void* context, Py_ssize_t block, int thread) noexcept 
     replicate_block(&solo, job, block)
 
 
+cdef inline double work_of_one(const Replications* job) noexcept nogil:
+    """In nanoseconds, roughly."""
+    return (300.0 if job.learner.kind < DENSITY else 3000.0) + 5.0 * (job.rows + job.nodes.points.rows)
+
+
 cdef cnp.ndarray zero_padded(values):
     if values is None:
         return None
@@ -152,23 +165,43 @@ cdef cnp.ndarray zero_padded(values):
     return padded
 
 
-def replicate(
-    recipe, form, loss, scoring, Py_ssize_t rows, Py_ssize_t block, Py_ssize_t skipped, Py_ssize_t count,
-    list generators, list test_generators, int threads,
-):
-    cdef cnp.ndarray streams = stream_addresses(generators), test_streams = stream_addresses(test_generators)
-    cdef cnp.ndarray points = zero_padded(scoring.points), weights = zero_padded(scoring.weights)
-    cdef cnp.ndarray truth = zero_padded(scoring.truth)
-    cdef cnp.ndarray bandwidth = np.full(recipe.columns, form.bandwidth, np.float64)
-    cdef cnp.ndarray estimates = new_vector(count), risks = new_vector(count)
-    cdef cnp.ndarray coefficients = np.zeros((count, recipe.columns + 1))
-    cdef Py_ssize_t index, blocks = ceil_div(skipped + count, block)
+cdef class Replicator:
+    """Replications of one size. Each method returns their estimates, risks and coefficients."""
+
     cdef Replications job
-    job.recipe, job.learner = read_recipe(recipe), read_learner(form, bandwidth, loss.name == "ise")
-    job.score, job.factor, job.kind, job.table = loss.score, loss.factor, scoring.kind, read_table(scoring.table)
-    job.nodes = Quadrature(view(points), <double*>address(weights), <double*>address(truth))
-    job.rows, job.count, job.block, job.skipped = rows, count, block, skipped
-    job.streams, job.test_streams = <bitgen_t**>address(streams), <bitgen_t**>address(test_streams)
+    cdef tuple kept  # what `job` points into
+
+    def __init__(self, recipe, form, loss, scoring, Py_ssize_t rows, folds):
+        cdef cnp.ndarray points = zero_padded(scoring.points), weights = zero_padded(scoring.weights)
+        cdef cnp.ndarray truth = zero_padded(scoring.truth)
+        cdef cnp.ndarray bandwidth = np.full(recipe.columns, form.bandwidth, np.float64)
+        cdef Replications* job = &self.job
+        self.kept = recipe, scoring, folds, points, weights, truth, bandwidth
+        job.recipe, job.learner = read_recipe(recipe), read_learner(form, bandwidth, loss.name == "ise", folds)
+        job.score, job.factor, job.kind, job.table = loss.score, loss.factor, scoring.kind, read_table(scoring.table)
+        job.nodes = Quadrature(view(points), <double*>address(weights), <double*>address(truth))
+        job.rows = rows
+
+    def draw(
+        self, Py_ssize_t block, Py_ssize_t skipped, Py_ssize_t count, list generators, list test_generators, int threads
+    ):
+        cdef cnp.ndarray streams = stream_addresses(generators), test_streams = stream_addresses(test_generators)
+        cdef Replications job = self.job
+        job.count, job.block, job.skipped = count, block, skipped
+        job.streams, job.test_streams = <bitgen_t**>address(streams), <bitgen_t**>address(test_streams)
+        return replicate(&job, threads)
+
+    def measure(self, cnp.ndarray states, normal_cdf, int threads):
+        cdef Replications job = self.job
+        job.states, job.normal_cdf, job.count = <double*>address(states), read_table(normal_cdf), len(states)
+        job.block = ceil_div(job.count, TASKS_PER_THREAD * threads)
+        return replicate(&job, threads)
+
+
+cdef tuple replicate(Replications* job, int threads):
+    cdef cnp.ndarray estimates = new_vector(job.count), risks = new_vector(job.count)
+    cdef cnp.ndarray coefficients = np.zeros((job.count, job.recipe.columns + 1))
+    cdef Py_ssize_t index, blocks = ceil_div(job.skipped + job.count, job.block)
     job.estimates, job.risks = <double*>address(estimates), <double*>address(risks)
     job.coefficients = view(coefficients)
     cdef Call call
@@ -176,10 +209,10 @@ def replicate(
     job.team = &team
     with nogil:
         # Huge or few samples take turns, and the threads share each one.
-        if rows > STREAM_ROWS or blocks == 1 or (block < 8 and blocks < threads):
+        if job.rows > STREAM_ROWS or blocks == 1 or (job.block < 8 and blocks < threads):
             for index in range(blocks):
-                replicate_block(&team, &job, index)
+                replicate_block(&team, job, index)
         else:
-            run(&team, replicate_alone, &job, blocks, count * (300.0 + 5.0 * (rows + job.nodes.points.rows)))
+            run(&team, replicate_alone, job, blocks, job.count * work_of_one(job))
     end(&team)
     return estimates, risks, coefficients

@@ -12,9 +12,10 @@ from loocore.native.common.arrays cimport address, new_columns
 from loocore.native.common.folds cimport bit_generator, bitgen_t
 from loocore.native.common.matrix cimport by_columns, dense, entry
 from loocore.native.common.simd cimport (
-    LANES, ROUNDER, as_bits, ceil_div, from_bits, load, round_up, splat, store, vec, vlog, vsqrt,
+    LANES, ROUNDER, as_bits, ceil_div, clamp, from_bits, load, round_up, splat, store, vec, vlog, vsqrt,
 )
 from loocore.native.common.team cimport Call, Team, begin, end, run
+from loocore.native.studies.table cimport Table, look_up, read_table
 
 cnp.import_array()
 
@@ -52,7 +53,7 @@ cdef inline vec unit_interval(vec words) noexcept nogil:
 
 
 cdef void draw_normals(bitgen_t* stream, double* out, Py_ssize_t count) noexcept nogil:
-    """Box and Muller's method. Cosines fill the first half of `out` and sines the second."""
+    """Up to DRAW_TILE, by Box and Muller's method: cosines, then sines. `out` needs a spare vector."""
     cdef double[DRAW_TILE] radii, angles
     cdef Py_ssize_t i, half = ceil_div(count, 2)
     read_words(stream, radii, half)
@@ -67,32 +68,60 @@ cdef void draw_normals(bitgen_t* stream, double* out, Py_ssize_t count) noexcept
         store(out + half + i, load(radii + i) * sine_of_half_turns(2.0 * unit_interval(load(angles + i))))
 
 
-cdef void draw_tile(const Sample* sample, bitgen_t* stream, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef void apply_law(const Sample* sample, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """Turn standard uniforms or normals into observations, in place. Those in y are the noise."""
     cdef Recipe law = sample.recipe[0]
     cdef double* x = entry(&sample.x, start, 0)
     cdef double* last = x if sample.y.data == NULL else entry(&sample.y, start, 0)
     cdef double half_turns = law.frequency * INVERSE_PI
-    cdef double[DRAW_TILE + LANES] words
     cdef Py_ssize_t i, column
     cdef vec u
-    if law.family == UNIFORM or law.family == SINE_OF_UNIFORM:
-        read_words(stream, words, round_up(count, 2))
+    if law.family == SINE_OF_UNIFORM:
         for i from 0 <= i < count by LANES:
-            u = unit_interval(load(words + i))
-            store(x + i, law.location + law.scale * u if law.family == UNIFORM else sine_of_half_turns(half_turns * u))
+            store(x + i, sine_of_half_turns(half_turns * load(x + i)))
         return
-    draw_normals(stream, last, count)
     for i from 0 <= i < count by LANES:
         store(last + i, law.location + law.scale * load(last + i))
-    if law.family == NORMAL:
+    if sample.y.data == NULL:
         return
     for column in range(law.columns):
         x = entry(&sample.x, start, column)
-        draw_normals(stream, x, count)
         for i from 0 <= i < count by LANES:
             u = load(x + i)
             u = sine_of_half_turns(half_turns * u) if law.family == NOISY_SINE else law.slope[column] * u
             store(last + i, load(last + i) + u)
+
+
+cdef inline bint takes_uniforms(const Recipe* law) noexcept nogil:
+    return law.family == UNIFORM or law.family == SINE_OF_UNIFORM
+
+
+cdef void draw_tile(const Sample* sample, bitgen_t* stream, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef double[DRAW_TILE + LANES] words
+    cdef Py_ssize_t i, column
+    if takes_uniforms(sample.recipe):
+        read_words(stream, words, round_up(count, 2))
+        for i from 0 <= i < count by LANES:
+            store(sample.x.data + start + i, unit_interval(load(words + i)))
+    else:
+        if sample.y.data != NULL:
+            draw_normals(stream, sample.y.data + start, count)
+        for column in range(sample.x.columns):
+            draw_normals(stream, entry(&sample.x, start, column), count)
+    apply_law(sample, start, count)
+
+
+cdef void fill_from(const Sample* sample, const double* state, const Table* normal_cdf) noexcept nogil:
+    """The sample that a state stands for; moves.pyx says what that is."""
+    cdef Py_ssize_t i, column, rows = sample.x.rows
+    cdef vec z
+    for column in range(coordinates(sample.recipe)):
+        for i from 0 <= i < rows by LANES:
+            z = load(state + column * state_rows(rows) + i)
+            if takes_uniforms(sample.recipe):
+                z = clamp(look_up(normal_cdf, z), 0.0, 1.0)
+            store(entry(&sample.x, i, column), z)
+    apply_law(sample, 0, rows)
 
 
 cdef void draw_part(void* context, Py_ssize_t part, int thread) noexcept nogil:
@@ -134,4 +163,13 @@ def draw_sample(recipe, Py_ssize_t rows, list generators, int threads):
     with nogil:
         draw(&team, &sample)
     end(&team)
+    return result[:rows]
+
+
+def sample_of_state(recipe, Py_ssize_t rows, cnp.ndarray state, normal_cdf):
+    cdef Recipe law = read_recipe(recipe)
+    cdef Table table = read_table(normal_cdf)
+    cdef cnp.ndarray result = new_columns(padded_rows(rows), coordinates(&law))
+    cdef Sample sample = sample_in(<double*>address(result), &law, NULL, rows)
+    fill_from(&sample, <double*>address(state), &table)
     return result[:rows]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from loocore import OLS, KernelDensity, KernelRegression, Truncated, laws, load_study, loo, simulate
-from loocore.studies.storage import _describe
+from loocore.studies.storage import describe
 
 # Version 1 of the format. Users have such files: never edit this to make a test pass.
 VERSION_1 = {
@@ -78,7 +78,7 @@ def test_a_users_function_is_recorded_by_name(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
         ({"format": "other"}, "not a saved study"),
         ({"settings": "{}"}, "damaged"),
         ({"risks": np.ones((2, 3))}, "shape"),
@@ -109,10 +109,10 @@ def test_a_study_converts_to_a_frame():
 
 
 def test_kernel_models_keep_the_settings_of_version_1_unless_they_use_an_option():
-    assert _describe(KernelDensity(0.5))["parameters"] == {"bandwidth": 0.5}
-    assert _describe(KernelRegression(0.5))["parameters"] == {
+    assert describe(KernelDensity(0.5))["parameters"] == {"bandwidth": 0.5}
+    assert describe(KernelRegression(0.5))["parameters"] == {
         "bandwidth": 0.5,
         "stabilizer": 0.0,
         "degree": 0,
     }
-    assert _describe(KernelDensity(0.5, period=2))["parameters"] == {"bandwidth": 0.5, "period": 2.0}
+    assert describe(KernelDensity(0.5, period=2))["parameters"] == {"bandwidth": 0.5, "period": 2.0}

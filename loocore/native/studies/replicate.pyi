@@ -2,6 +2,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from loocore.core.folds import Folds
 from loocore.core.types import Floats
 
 class RiskKind(IntEnum):
@@ -10,16 +11,17 @@ class RiskKind(IntEnum):
     OVER_SAMPLE = 2
     TEST_SETS = 3
 
-def replicate(
-    recipe: object,
-    form: object,
-    loss: object,
-    scoring: object,
-    rows: int,
-    block: int,
-    skipped: int,
-    count: int,
-    generators: list[np.random.BitGenerator],
-    test_generators: list[np.random.BitGenerator],
-    threads: int,
-) -> tuple[Floats, Floats, Floats]: ...
+class Replicator:
+    def __init__(
+        self, recipe: object, form: object, loss: object, scoring: object, rows: int, folds: Folds | None
+    ) -> None: ...
+    def draw(
+        self,
+        block: int,
+        skipped: int,
+        count: int,
+        generators: list[np.random.BitGenerator],
+        test_generators: list[np.random.BitGenerator],
+        threads: int,
+    ) -> tuple[Floats, Floats, Floats]: ...
+    def measure(self, states: Floats, normal_cdf: object, threads: int) -> tuple[Floats, Floats, Floats]: ...

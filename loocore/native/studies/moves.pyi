@@ -1,0 +1,13 @@
+"""States are contiguous, of shape (chains, coordinates, padded rows)."""
+
+import numpy as np
+
+from loocore.core.types import Floats
+
+class Mover:
+    def __init__(
+        self, generators: list[np.random.BitGenerator], rows: int, coordinates: int, threads: int
+    ) -> None: ...
+    def fresh(self) -> Floats: ...
+    def shaken(self, states: Floats, share: float) -> Floats: ...
+    def redrawn(self, states: Floats, count: int) -> Floats: ...
