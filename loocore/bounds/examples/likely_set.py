@@ -80,7 +80,7 @@ class BestSet(Tail):
 
 
 def _log_chi2_tail(freedom: int, x: Floats, exact: Callable[[int, Floats], Floats]) -> Floats:
-    """The tail beyond x, with the geometric series that bounds it as the envelope."""
+    """The tail beyond x. The envelope is the density of the logarithm over its logarithmic slope."""
     gap, ratio = (x - freedom) / freedom, x / freedom
     divergence = gap - np.where(ratio < 0.5, np.log(ratio), np.log1p(gap))
     envelope = -freedom / 2 * divergence - np.log(np.abs(gap) * math.sqrt(math.pi * freedom))
