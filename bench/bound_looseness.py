@@ -53,8 +53,8 @@ def sometimes_truncated(model, rng):
     return Truncated(model, between(0.5, 5, rng)) if rng.random() < 1 / 3 else model
 
 
-def smoother(rng):
-    return KernelRegression(between(0.02, 2, rng), between(1e-4, 1, rng))
+def smoother(rng, narrowest=0.02):
+    return KernelRegression(between(narrowest, 2, rng), between(1e-4, 1, rng))
 
 
 FAMILIES = {
@@ -66,7 +66,9 @@ FAMILIES = {
     ),
     "stabilized": lambda rng: (StabilizedOLS(between(0.5, 20, rng), between(1e-3, 3, rng)), curve(rng)),
     "kernel": lambda rng: (sometimes_truncated(smoother(rng), rng), curve(rng)),
+    "kernel in 2-D": lambda rng: (smoother(rng, narrowest=0.1), line(rng, columns=2)),
 }
+SHARES = {"kernel in 2-D": 0.3}  # of the settings, where the true risk is slow to compute
 
 
 def settings(family, count, seed):
@@ -101,7 +103,8 @@ def main():
     print(f"{'family':14}{'n':>9}{'settings':>10}{'no bound':>10}{'least':>9}{'median':>9}{'worst':>9}")
     for n in options.sizes:
         for family in options.only:
-            cases = settings(family, math.ceil(options.settings * SIZES[n][1]), options.seed)
+            count = math.ceil(options.settings * SIZES[n][1] * SHARES.get(family, 1))
+            cases = settings(family, count, options.seed)
             ratios = np.array([ratio(*case, n, truths) for case in cases])
             if options.truths:
                 options.truths.write_text(json.dumps(truths))

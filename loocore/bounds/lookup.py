@@ -31,7 +31,7 @@ TABLE = {
     "mean": Entry(mean.bounds, truncates=True),
     "ols": Entry(linear.bounds),
     "ridge": Entry(linear.bounds),
-    "stabilized": Entry(stabilized_ols.bounds, ("absolute",)),
+    "stabilized": Entry(stabilized_ols.bounds),
     "density": Entry(density.bounds, density.FACTORS, truncates=True),
     "regression": Entry(kernel_regression.bounds, truncates=True),
 }

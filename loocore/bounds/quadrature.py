@@ -13,6 +13,8 @@ from loocore.core.types import Floats
 from loocore.laws import SineOfUniform, Uniform
 
 POWERS = {"absolute": 1, "squared": 2}  # each loss as a power of the residual's size
+NODES = 8  # in a panel
+PARTS = 4  # that `refine` cuts a panel into
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,17 @@ class Rule:
 
     @property
     def sd(self) -> float:
-        unit = np.abs(self.centred).max()
-        return float(unit * math.sqrt(self.weights @ (self.centred / unit) ** 2))
+        return self.norm(self.centred, 2)
 
     @property
     def third_moment(self) -> float:
         """E|V - EV|^3 / sd^3."""
         return float(self.weights @ np.abs(self.centred / self.sd) ** 3)
+
+    def norm(self, values: Floats, p: float) -> float:
+        """The L^p norm of a function that has these values at the points."""
+        unit = np.abs(values).max()
+        return float(unit * (self.weights @ np.abs(values / unit) ** p) ** (1 / p)) if unit else 0.0
 
     @algebra
     def log_mgf(self, rates: Floats) -> Floats:
@@ -48,9 +54,25 @@ def panels(edges: list[float], width: float, kinks: Sequence[float] = ()) -> tup
     edges = sorted({*edges, *(kink for kink in kinks if edges[0] < kink < edges[-1])})
     pieces = [np.linspace(a, b, math.ceil((b - a) / width), endpoint=False) for a, b in pairwise(edges)]
     cuts = np.append(np.concatenate(pieces), edges[-1])
-    points, weights = np.polynomial.legendre.leggauss(8)
+    points, weights = np.polynomial.legendre.leggauss(NODES)
     half = np.diff(cuts)[:, None] / 2
     return (cuts[:-1, None] + half * (1 + points)).ravel(), (half * weights).ravel()
+
+
+def refine(values: Floats) -> Floats:
+    """From a smooth function's values on `panels` to those on equal parts of each, by interpolation."""
+    legendre = np.polynomial.legendre
+    coarse, fine = (legendre.legvander(panels([-1, 1], 2 / k)[0], NODES - 1) for k in (1, PARTS))
+    return (values.reshape(-1, NODES) @ np.linalg.solve(coarse.T, fine.T)).ravel()
+
+
+def refine_weights(weights: Floats) -> Floats:
+    """The weights that go with `refine`."""
+    return np.tile(weights.reshape(-1, NODES), PARTS).ravel() / PARTS
+
+
+def normal_density(x: Floats) -> Floats:
+    return np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
 
 
 def half_normal(step: float, reach: float) -> Rule:
@@ -64,8 +86,17 @@ def folded_normal(sd: float, power: int, offset: Rule | None = None) -> Rule:
     """The law of |offset + sd e|^power for a standard normal e and a power of 1 or 2."""
     offset = offset or Rule(np.zeros(1), np.ones(1))
     centres = np.abs(offset.values) / sd
-    v, weights = panels([0, centres.max() + 30], 1)
-    weights *= sum(np.exp(-((v[:, None] - c) ** 2) / 2) for c in (centres, -centres)) @ offset.weights
+    # Each centre spreads over the 30 unit panels on either side. Those below 0 fold onto their mirror images.
+    starts = np.floor(centres)[:, None] + np.arange(-30, 31)
+    folded, mirrored = (
+        np.where(starts < 0, -1 - starts, starts),
+        np.where(starts < 0, -1, 1) * centres[:, None],
+    )
+    used, index = np.unique(folded.ravel(), return_inverse=True)
+    points, lengths = panels([0, 1], 1)
+    masses = (offset.weights[:, None] * normal_density(folded + point - mirrored) for point in points)
+    weights = (np.column_stack([np.bincount(index, mass.ravel()) for mass in masses]) * lengths).ravel()
+    v = (used[:, None] + points).ravel()
     # These rates leave the tilted law at least 9 of its standard deviations short of the last point.
     largest_rate = 20 if power == 1 else 4 / (10 + centres.max())
     return Rule((sd * v) ** power, weights / weights.sum(), largest_rate / sd**power)

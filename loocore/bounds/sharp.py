@@ -95,16 +95,19 @@ def linearised(
 def known_law(n: int, rho: float, f0: Rule, assumptions: tuple[str, ...]) -> Bound:
     """The sharp bound when the whole law of f0(Z) is known."""
     highest = 12 * math.sqrt(2 / n) / f0.sd  # the best rate at probability exp(-144), if f0 were normal
-    rates = np.outer([min(highest, f0.largest_rate), -highest], np.geomspace(0.01, 1, 192))
+    count = int(np.clip(2e6 / f0.values.size, 8, 192))  # fewer rates cost a few percent, and save time
+    rates = np.outer([min(highest, f0.largest_rate), -highest], np.geomspace(0.01, 1, count))
     means = {
         "Chernoff's bound": _Chernoff(n * np.abs(rates), n * f0.log_mgf(rates)),
         "the Berry-Esseen bound": _BerryEsseen(f0.sd / n**0.5, BERRY_ESSEEN * f0.third_moment / n**0.5),
     }
+    tails: dict[str, Tail] = {name: _WithRemainder(mean, rho) for name, mean in means.items()}
+    tails["Chebyshev's inequality"] = _Chebyshev(f0.sd / n**0.5 + rho)
     assumptions = (*assumptions, "the law is known exactly; its integrals are computed by quadrature")
     return smallest(
         *(
-            Bound.of("known-law", f"linearisation with {name}", OURS, assumptions, _WithRemainder(mean, rho))
-            for name, mean in means.items()
+            Bound.of("known-law", f"linearisation with {name}", OURS, assumptions, tail)
+            for name, tail in tails.items()
         )
     )
 
@@ -129,6 +132,19 @@ class _WithRemainder(Tail):
             return np.logaddexp(-self.mean.exponent(for_mean, sides), 2 * np.log(self.rho / for_rest))
 
         return -minimise(at, -24, 24)[0]
+
+
+@dataclass(frozen=True)
+class _Chebyshev(Tail):
+    """A variable with this root mean square."""
+
+    rms: float
+
+    def radius(self, y: Floats, sides: int) -> Floats:
+        return self.rms * np.exp(y / 2)
+
+    def exponent(self, t: Floats, sides: int) -> Floats:
+        return 2 * np.log(t / self.rms)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ import numpy as np
 
 from loocore.bounds import quadrature, sharp
 from loocore.bounds.arguments import NoBoundError, require_n
+from loocore.bounds.examples import kernel_moments
+from loocore.bounds.examples.regression import SQUARED, Signal
 from loocore.bounds.population import Population
 from loocore.bounds.quadrature import Rule
 from loocore.bounds.result import Bound
@@ -22,15 +24,20 @@ BOUNDED = ("X is standard normal; Y is a function of X between -1 and 1, plus in
 def bounds(model: Form, population: Population, n: int, loss: str) -> list[Bound]:
     level = model.level
     population.require(responses=1)
-    law, h, delta = population.law, population.bandwidths(model.bandwidth).min(), model.stabilizer
+    law, bandwidths, delta = population.law, population.bandwidths(model.bandwidth), model.stabilizer
+    h = bandwidths.min()
     if not delta:
         raise NoBoundError("it needs a positive stabilizer and degree=0")
     require_n(n, 3)
     found = [stability_bound(stability(h, delta, population, level), n)] if loss == "absolute" else []
+    signal = Signal.of(law)
+    known = kernel_moments.known_law(signal, bandwidths, delta, level, n, loss) if signal else None
+    if known:
+        found.append(known)
     if isinstance(law, NoisySine) and level == math.inf:
-        found += _sharp_bounds(h, delta, law, n, loss)
+        found += _bounded_signal(h, delta, law, n, loss, with_known_law=not known)
     if not found:
-        raise NoBoundError("the squared loss needs laws.NoisySine and no truncation; try loss='absolute'")
+        raise NoBoundError(SQUARED)
     return found
 
 
@@ -100,7 +107,10 @@ def limit_loss(h: float, delta: float, law: NoisySine, loss: str) -> Rule | None
     return quadrature.folded_normal(noise, quadrature.POWERS[loss], error)
 
 
-def _sharp_bounds(h: float, delta: float, law: NoisySine, n: int, loss: str) -> list[Bound]:
+def _bounded_signal(
+    h: float, delta: float, law: NoisySine, n: int, loss: str, *, with_known_law: bool
+) -> list[Bound]:
+    """The remainder here knows only that the signal is bounded, so it is quick at any frequency."""
     noise = law.noise
     inflation = 1 + 1 / (4 * (n - 1) * delta)  # a residual's variance given the covariates, over the noise's
     rho = remainder(h, delta, noise, n, inflation)
@@ -112,7 +122,7 @@ def _sharp_bounds(h: float, delta: float, law: NoisySine, n: int, loss: str) -> 
         rho *= math.sqrt(12 * (4 + noise**2 * (1 + 1 / (4 * (n - 2) * delta))))
         sd = 2 + 4 * noise + math.sqrt(2) * noise**2
         found = [sharp.linearised(n, rho, sd=sd, scale=2 * noise**2, assumptions=BOUNDED)]
-    if f0 := limit_loss(h, delta, law, loss):
+    if with_known_law and (f0 := limit_loss(h, delta, law, loss)):
         found.append(sharp.known_law(n, rho, f0, BOUNDED))
     return found
 

@@ -1,9 +1,11 @@
-"""Stabilized least squares on one covariate, under the absolute loss."""
+"""Stabilized least squares on one covariate."""
 
 import math
 
 from loocore.bounds import sharp
-from loocore.bounds.arguments import NoBoundError
+from loocore.bounds.arguments import NoBoundError, require_n
+from loocore.bounds.examples import line_moments
+from loocore.bounds.examples.regression import SQUARED, Signal
 from loocore.bounds.population import Population
 from loocore.bounds.result import Bound
 from loocore.bounds.stability import Stability
@@ -16,6 +18,16 @@ def bounds(model: Form, population: Population, n: int, loss: str) -> list[Bound
     population.require(responses=1, columns=1)
     if not model.stabilizer:
         raise NoBoundError("it needs a positive stabilizer")
+    found = _absolute_bounds(model, population, n) if loss == "absolute" else []
+    if n >= 3 and (signal := Signal.of(population.law)):
+        found.append(line_moments.known_law(signal, model.clip, model.stabilizer, n, loss))
+    if not found:
+        require_n(n, 3)
+        raise NoBoundError(SQUARED)
+    return found
+
+
+def _absolute_bounds(model: Form, population: Population, n: int) -> list[Bound]:
     constants = stability(model, population)
     found = [stability_bound(constants, n)]
     if _has_normal_x(population) and n > 7:

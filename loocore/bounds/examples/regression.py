@@ -1,0 +1,118 @@
+"""What the known-law bounds of the stabilized regressions share. The noise's sd is the unit of response."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from loocore.bounds import quadrature, sharp
+from loocore.bounds.quadrature import Rule
+from loocore.bounds.result import Bound, stretch
+from loocore.core.lazy import scipy
+from loocore.core.types import Floats
+from loocore.laws import GaussianLinear, Law, NoisySine
+
+REACH = 12.0  # the integrals over X stop here, and leave out a probability of 4e-33
+WIDTH = 0.25  # of a panel of X, at most
+RADIANS = 4.0  # of the sine in one panel, at most
+MARGIN = 1.02  # on the remainder, for the error of its quadrature
+NORMAL_X = ("X is standard normal; Y is a function of X, plus independent Gaussian noise",)
+SQUARED = (
+    "the squared loss needs laws.NoisySine or laws.GaussianLinear, at settings that the quadrature of "
+    "method='known-law' covers; try loss='absolute'"
+)
+
+# For r rows and p of 2 or 4: a bound on an L^p norm over the training rows, at each test point.
+Norms = Callable[[int, int], Floats]
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Y = intercept + slope X + sin(frequency X) + noise e, with X and e standard normal.
+
+    For a linear law, X is the covariates' part along the slope.
+    """
+
+    intercept: float
+    slope: float
+    frequency: float
+    noise: float
+
+    @classmethod
+    def of(cls, law: Law) -> "Signal | None":
+        """None for any other law, and for one that the quadrature cannot resolve."""
+        if isinstance(law, NoisySine):
+            signal = cls(0.0, 0.0, law.frequency, law.noise)
+        elif isinstance(law, GaussianLinear):
+            signal = cls(law.intercept, math.hypot(*np.atleast_1d(law.slope)), 0.0, law.noise)
+        else:
+            return None
+        height = max(abs(signal.intercept), signal.slope, min(signal.frequency, 1))
+        in_range = 1e-100 < signal.noise < 1e100 and height <= 1e6 * signal.noise
+        return signal if in_range and signal.frequency <= 200 else None
+
+    @property
+    def is_odd(self) -> bool:
+        return self.intercept == 0
+
+    def mean(self, x: Floats, clip: float = math.inf) -> Floats:
+        """The mean of the clipped response, given X = x."""
+        mean = (self.intercept + self.slope * x + np.sin(self.frequency * x)) / self.noise
+        if clip == math.inf:
+            return mean
+        clip = clip / self.noise
+        return np.clip(mean, -clip, clip) + _overshoot(mean + clip) - _overshoot(mean - clip)
+
+    def width(self, widest: float) -> float:
+        """That of a panel which resolves the signal."""
+        return min(widest, RADIANS / self.frequency) if self.frequency else widest
+
+    def points(self, clip: float, kinks: Sequence[float] = ()) -> Rule:
+        """The law of X, or of |X| if the signal is odd: every function averaged over it is then even."""
+        bends = [(end - self.intercept) / self.slope for end in (-clip, clip) if self.slope]
+        edges = [0, REACH] if self.is_odd else [-REACH, 0, REACH]
+        return _normal(*quadrature.panels(edges, self.width(WIDTH), [*kinks, *bends]))
+
+
+def errors(x: Rule, error: Floats) -> tuple[Rule, Rule]:
+    """The law of a function of X, at `points` and on finer ones. Small noise puts near-kinks in its loss."""
+    lengths = x.weights / quadrature.normal_density(x.values)
+    fine = _normal(quadrature.refine(x.values), quadrature.refine_weights(lengths))
+    return Rule(error, x.weights), Rule(quadrature.refine(error), fine.weights)
+
+
+def known_law(
+    n: int, loss: str, noise: float, error: Rule, fine_error: Rule, distance: Norms, step: Norms
+) -> Bound:
+    """Linearisation about a fixed limit fit, which is `error` below the signal at the test points.
+
+    `distance` is that of the fit to r rows from the limit, and `step` that from the fit to r - 1 rows.
+    """
+    tau, last, previous = loss_distances(n, loss, error, distance, step)
+    rho, power = sharp.remainder(n, beta=last, beta_deleted=previous, tau=tau), quadrature.POWERS[loss]
+    f0 = quadrature.folded_normal(1, power, fine_error)
+    return stretch(sharp.known_law(n, MARGIN * rho, f0, NORMAL_X), noise**power)
+
+
+def loss_distances(n: int, loss: str, error: Rule, distance: Norms, step: Norms) -> list[float]:
+    """tau, beta_n and beta_(n-1)."""
+    if loss == "absolute":
+        at_points = [distance(n - 1, 2), step(n, 2), step(n - 1, 2)]
+    else:
+        residual = np.hypot(1, error.values)
+        at_points = [2 * residual * distance(n - 1, 2) + distance(n - 1, 4) ** 2]
+        for r in (n, n - 1):
+            at_points.append(2 * residual * step(r, 2) + step(r, 4) * (distance(r, 4) + distance(r - 1, 4)))
+    return [error.norm(values, 2) for values in at_points]
+
+
+def _normal(x: Floats, lengths: Floats) -> Rule:
+    weights = lengths * quadrature.normal_density(x)
+    return Rule(x, weights / weights.sum())
+
+
+def _overshoot(z: Floats) -> Floats:
+    """E max(e - |z|, 0)."""
+    z = np.minimum(np.abs(z), 40)
+    return quadrature.normal_density(z) - z * scipy.special.ndtr(-z)
