@@ -14,7 +14,7 @@ from loocore.laws import SineOfUniform, Uniform
 
 POWERS = {"absolute": 1, "squared": 2}  # each loss as a power of the residual's size
 NODES = 8  # in a panel
-PARTS = 4  # that `refine` cuts a panel into
+PARTS = 4  # that `refine` cuts the widest panel into
 
 
 @dataclass(frozen=True)
@@ -59,16 +59,25 @@ def panels(edges: list[float], width: float, kinks: Sequence[float] = ()) -> tup
     return (cuts[:-1, None] + half * (1 + points)).ravel(), (half * weights).ravel()
 
 
-def refine(values: Floats) -> Floats:
-    """From a smooth function's values on `panels` to those on equal parts of each, by interpolation."""
+def refine(points: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Finer `panels` that break at a smooth function's zeros: points, weights and interpolated values."""
     legendre = np.polynomial.legendre
-    coarse, fine = (legendre.legvander(panels([-1, 1], 2 / k)[0], NODES - 1) for k in (1, PARTS))
-    return (values.reshape(-1, NODES) @ np.linalg.solve(coarse.T, fine.T)).ravel()
+    nodes, points = legendre.leggauss(NODES)[0], points.reshape(-1, NODES)
+    centres, halves = points.mean(axis=1), (points[:, -1] - points[:, 0]) / (2 * nodes[-1])
+    series = np.linalg.solve(legendre.legvander(nodes, NODES - 1), values.reshape(-1, NODES).T)
 
+    def at(x: Floats) -> Floats:
+        panel = np.searchsorted((centres + halves)[:-1], x)
+        local = (x - centres[panel]) / np.maximum(halves[panel], 1e-12)  # kinks can all but coincide
+        return legendre.legval(np.clip(local, -1, 1), series[:, panel], tensor=False)
 
-def refine_weights(weights: Floats) -> Floats:
-    """The weights that go with `refine`."""
-    return np.tile(weights.reshape(-1, NODES), PARTS).ravel() / PARTS
+    edges = [centres[0] - halves[0], *(centres + halves)]
+    width = 2.001 * halves.max() / PARTS
+    x = panels(edges, width)[0]
+    y = at(x)
+    i = np.flatnonzero(np.sign(y[:-1]) * np.sign(y[1:]) < 0)
+    x, weights = panels(edges, width, (x[i] + (x[i + 1] - x[i]) * y[i] / (y[i] - y[i + 1])).tolist())
+    return x, weights, at(x)
 
 
 def normal_density(x: Floats) -> Floats:

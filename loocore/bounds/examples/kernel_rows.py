@@ -1,7 +1,7 @@
 """The law of a training row as each test point sees it: points that each have one kernel weight."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -102,8 +102,8 @@ class InSpace:
         return self.columns <= MOST_COLUMNS
 
     def errors(self, fit: Floats) -> tuple[Rule, Rule]:
-        """As on a line. Averaging over the angle smooths the kinks, so it needs no finer points."""
-        radii, angles = self._radii, self._angles(4)
+        """As on a line, but the test points are fine enough."""
+        radii, angles = self._radii, self._to_slope
         signal = self.signal.mean(np.outer(radii.values, np.cos(angles.values)).ravel())
         error = Rule(signal - fit, np.outer(radii.weights, angles.weights).ravel())
         return error, error
@@ -112,7 +112,7 @@ class InSpace:
         """One for each distance from 0."""
         farthest = min(self.span * self.h, 2 * self._radii.values[-1])
         gaps, lengths = quadrature.panels([0, farthest], min(_width(self.h, self.span), 2))
-        to_slope, from_inward = self._angles(4).values[:, None], self._angles(8)
+        to_slope, from_inward = self._to_slope.values[:, None], self._angles(8)
         along, across = (self.signal.slope / self.signal.noise * gaps * f(to_slope) for f in (np.cos, np.sin))
         cosines, rest = np.cos(from_inward.values), self.columns - 1
         sideways = (1 - cosines**2) / rest  # the mean square of a direction's part along any other one axis
@@ -133,12 +133,19 @@ class InSpace:
 
     @cached_property
     def _radii(self) -> Rule:
-        radii, lengths = quadrature.panels([0, math.sqrt(self.columns) + REACH], 2 * regression.WIDTH)
+        """They leave out a probability below 1e-32, and are closer together where most of it lies."""
+        farthest, near = math.sqrt(152 + 3 * self.columns), np.arange(0, math.sqrt(self.columns) + 6, 0.5)
+        radii, lengths = quadrature.panels([0, farthest], 1, near.tolist())
         return Rule(radii, lengths * self._shell(radii, radii))
 
-    def _angles(self, count: int) -> Rule:
-        """The law of the angle between a random direction and a fixed one, on `count` panels."""
-        angles, lengths = quadrature.panels([0, math.pi], math.pi / count)
+    @cached_property
+    def _to_slope(self) -> Rule:
+        """Without an intercept, the loss has a near-kink at a right angle."""
+        return self._angles(4, [math.pi / 2 - 0.1, math.pi / 2, math.pi / 2 + 0.1])
+
+    def _angles(self, count: int, kinks: Sequence[float] = ()) -> Rule:
+        """The law of the angle between a random direction and a fixed one, on `count` panels or more."""
+        angles, lengths = quadrature.panels([0, math.pi], math.pi / count, kinks)
         weights = lengths * np.sin(angles) ** (self.columns - 2)
         return Rule(angles, weights / weights.sum())
 

@@ -16,7 +16,8 @@ from loocore.laws import GaussianLinear, Law, NoisySine
 REACH = 12.0  # the integrals over X stop here, and leave out a probability of 4e-33
 WIDTH = 0.25  # of a panel of X, at most
 RADIANS = 4.0  # of the sine in one panel, at most
-MARGIN = 1.02  # on the remainder, for the error of its quadrature
+# For the error of quadrature: factors on the remainder, and on the whole radius.
+REMAINDER_MARGIN, MARGIN = 1.02, 1.001
 NORMAL_X = ("X is standard normal; Y is a function of X, plus independent Gaussian noise",)
 SQUARED = (
     "the squared loss needs laws.NoisySine or laws.GaussianLinear, at settings that the quadrature of "
@@ -76,10 +77,9 @@ class Signal:
 
 
 def errors(x: Rule, error: Floats) -> tuple[Rule, Rule]:
-    """The law of a function of X, at `points` and on finer ones. Small noise puts near-kinks in its loss."""
-    lengths = x.weights / quadrature.normal_density(x.values)
-    fine = _normal(quadrature.refine(x.values), quadrature.refine_weights(lengths))
-    return Rule(error, x.weights), Rule(quadrature.refine(error), fine.weights)
+    """The law of a function of X, at `points` and on finer ones. Under small noise, its zeros are kinks."""
+    points, lengths, fine = quadrature.refine(x.values, error)
+    return Rule(error, x.weights), Rule(fine, _normal(points, lengths).weights)
 
 
 def known_law(
@@ -92,7 +92,7 @@ def known_law(
     tau, last, previous = loss_distances(n, loss, error, distance, step)
     rho, power = sharp.remainder(n, beta=last, beta_deleted=previous, tau=tau), quadrature.POWERS[loss]
     f0 = quadrature.folded_normal(1, power, fine_error)
-    return stretch(sharp.known_law(n, MARGIN * rho, f0, NORMAL_X), noise**power)
+    return stretch(sharp.known_law(n, REMAINDER_MARGIN * rho, f0, NORMAL_X), MARGIN * noise**power)
 
 
 def loss_distances(n: int, loss: str, error: Rule, distance: Norms, step: Norms) -> list[float]:
