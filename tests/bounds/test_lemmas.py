@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from loocore.bounds import quadrature
-from loocore.bounds.examples import likely_set, line_moments
+from loocore.bounds.examples import kernel_moments, likely_set, line_moments
 from loocore.bounds.examples.regression import Signal
 from loocore.bounds.moments import Centred, normal_norm
 
@@ -71,3 +71,13 @@ def test_the_floor_under_the_sample_variance(r, p, delta):
     chi2, lengths = quadrature.panels([0, 3 * r + 100], 0.05)
     exact = (lengths * stats.chi2.pdf(chi2, r - 1) @ (chi2 / r + delta) ** -p) ** (1 / p)
     assert 0.5 < exact * line_moments.Line(Signal(0, 1, 0, 1), 1, delta)._floor(r, p) < 1
+
+
+@pytest.mark.parametrize(("p", "q"), kernel_moments.POWERS)
+def test_the_share_of_a_new_row(p, q):
+    a, t = np.geomspace(1e-4, 1e4, 17), np.exp(np.arange(-16, 6, 0.01))  # N = 1
+    integral = (
+        kernel_moments._share(np.outer(a, t), p, q) @ (0.01 * t**p * np.exp(-t)) / math.factorial(p - 1)
+    )
+    ratio = (a / (1 + a)) ** q / integral
+    assert np.all(ratio < 1) and ratio[[0, -1]] == pytest.approx(1, abs=1e-3)

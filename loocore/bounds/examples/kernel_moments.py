@@ -16,8 +16,9 @@ from loocore.bounds.examples.regression import Signal
 from loocore.bounds.result import Bound
 from loocore.core.types import Floats
 
-SMALLEST_STABILIZER = 1e-12
+SMALLEST, LARGEST = 1e-12, 1e100  # of the stabilizer
 LOG_STEP = 0.5  # between values of t
+POWERS = ((2, 2), (4, 2), (4, 4))
 
 
 def known_law(signal: Signal, h: Floats, delta: float, level: float, n: int, loss: str) -> Bound | None:
@@ -25,12 +26,11 @@ def known_law(signal: Signal, h: Floats, delta: float, level: float, n: int, los
     if not (design := design_of(signal, h, delta, level)):
         return None
     moments = transforms(design, delta, n)
-    errors = design.errors(moments.limit)
-    return regression.known_law(n, loss, signal.noise, *errors, moments.distance, moments.step)
+    return regression.known_law(n, loss, signal.noise, *design.errors(moments.limit), moments)
 
 
 def design_of(signal: Signal, h: Floats, delta: float, level: float) -> OnLine | InSpace | None:
-    if delta < SMALLEST_STABILIZER or (h.size > 1 and (level < math.inf or h.min() < h.max())):
+    if not SMALLEST <= delta <= LARGEST or (h.size > 1 and (level < math.inf or h.min() < h.max())):
         return None
     # So many bandwidths away, a weight is below 1e-8 and 1e-8 delta, and is taken for 0.
     span, width = math.sqrt(2 * math.log(1e8 * (1 + 1 / delta))), float(h[0])
@@ -47,7 +47,8 @@ class Transforms:
     limit: Floats  # T*
     log_mass: Floats  # log E exp(-t w)
     tilted: Floats  # E u^k exp(-t w), for k from 1 to 4
-    shares: dict[int, Floats]  # E min(1, (t a)^p (p-1)! / (2p-1)!), for p of 2 and 4
+    shares: dict[tuple[int, int], Floats]  # for each (p, q) of POWERS, the mean of `_share`
+    own_share: Floats  # for (2, 2), with the factor (u / a)^2
 
     def distance(self, r: int, p: int) -> Floats:
         """The L^p norm of T_r - T*."""
@@ -56,12 +57,18 @@ class Transforms:
     def step(self, r: int, p: int) -> Floats:
         """A bound on the L^p norm of T_r - T_(r-1), which is (u - a (T_(r-1) - T*)) / sum(a)."""
         own = self._norm(self.tilted[p - 1] * np.exp((r - 1) * self.log_mass), r, p)
-        return own + self._norm(self.shares[p] * self._power_of_sum(r - 1, p), r - 1, p)
+        return own + self._norm(self.shares[p, p] * self._power_of_sum(r - 1, p), r - 1, p)
+
+    def step_by_distance(self, r: int) -> Floats:
+        """A bound on the L^2 norm of that step times T_(r-1) - T*."""
+        own = self._norm(self.own_share * self._power_of_sum(r - 1, 2), r - 1, 2)
+        return own + self._norm(self.shares[4, 2] * self._power_of_sum(r - 1, 4), r - 1, 4) ** 2
 
     def _power_of_sum(self, r: int, p: int) -> Floats:
         """E sum(u)^p exp(-t sum(w)), by the number of different rows in each product."""
         m1, m2, m3, m4 = self.tilted
-        products = [m2, m1**2] if p == 2 else [m4, 4 * m3 * m1 + 3 * m2**2, 6 * m2 * m1**2, m1**4]
+        square = m1**2
+        products = [m2, square] if p == 2 else [m4, 4 * m3 * m1 + 3 * m2**2, 6 * m2 * square, square**2]
         total = np.zeros_like(m1)
         for rows, product in enumerate(products[:r], 1):
             total += float(math.perm(r, rows)) * product * np.exp((r - rows) * self.log_mass)
@@ -78,13 +85,13 @@ def transforms(design: OnLine | InSpace, delta: float, n: int) -> Transforms:
     t = np.exp(np.arange(math.log(lowest), math.log(highest) + LOG_STEP, LOG_STEP))
     parts = [_expectations(rows, design.h, delta, t) for rows in design.blocks()]
     limit, sums = (np.concatenate(part) for part in zip(*parts, strict=True))
-    lost, *tilted, second, fourth = sums.transpose(1, 0, 2)
+    tilted, (lost, own_share, *shares) = np.split(sums.transpose(1, 0, 2), [4])
     log_mass = np.log1p(np.maximum(lost, 2.0**-53 - 1))
-    return Transforms(delta, t, limit, log_mass, np.array(tilted), {2: second, 4: fourth})
+    return Transforms(delta, t, limit, log_mass, tilted, dict(zip(POWERS, shares, strict=True)), own_share)
 
 
 def _expectations(rows: Rows, h: float, delta: float, t: Floats) -> tuple[Floats, Floats]:
-    """T*, and the seven expectations behind `Transforms`, at a block of test points."""
+    """T*, and the expectations behind `Transforms`, at a block of test points."""
     w = np.exp(-((np.minimum(np.abs(rows.gap), 40 * h) / h) ** 2) / 2)
     # One more point holds all the rows of weight 0.
     w, mass, mean, c2, c3, c4 = (np.insert(v, v.shape[-1], 0, axis=-1) for v in (w, *rows[1:]))
@@ -96,7 +103,14 @@ def _expectations(rows: Rows, h: float, delta: float, t: Floats) -> tuple[Floats
     c2, c3, c4 = w2 * (c2 + 1), w2 * w * c3, w2 * w2 * (c4 + 6 * c2 + 3)
     square = centre**2
     cube, fourth = centre * (square + 3 * c2) + c3, square * (square + 6 * c2) + 4 * centre * c3 + c4
-    mass, decay, z = mass[..., None, :], np.expm1(-w[..., None] * t), (a[..., None] * t) ** 2
-    tilted = (np.stack([centre, square + c2, cube, fourth], axis=1) * mass) @ (1 + decay)
-    sums = [mass @ decay, tilted, mass @ np.minimum(z, 6) / 6, mass @ np.minimum(z * z, 840) / 840]
+    mass, decay, z = mass[..., None, :], np.expm1(-w[..., None] * t), a[..., None] * t
+    powers = np.stack([centre, square + c2, cube, fourth], axis=1) * mass
+    shares = [_share(z, p, q) for p, q in POWERS]
+    sums = [powers @ (1 + decay), mass @ decay, powers[:, 1:2] / a[..., None, :] ** 2 @ shares[0]]
+    sums += [mass @ share for share in shares]
     return limit, np.concatenate([np.broadcast_to(v, (len(limit), *v.shape[-2:])) for v in sums], axis=1)
+
+
+def _share(z: Floats, p: int, q: int) -> Floats:
+    """With z = t a, the factor in the integral for 1 / N^p that bounds (a / (N + a))^q / N^p."""
+    return np.minimum((z * z) ** (q // 2) / math.perm(p + q - 1, q), 1)

@@ -14,7 +14,7 @@ from loocore.bounds.quadrature import Rule
 from loocore.core.lazy import cached_property
 from loocore.core.types import Floats
 
-MOST_PAIRS = 1_200_000  # of a test point and a training point: about half a second
+MOST_WORK = 6e7  # about half a second
 MOST_COLUMNS = 20  # the rules over angles resolve this many
 BLOCK = 10_000  # pairs at a time, to bound the memory
 
@@ -41,7 +41,8 @@ class OnLine:
 
     @property
     def is_feasible(self) -> bool:
-        return self._x.values.size * self._window[0].size <= MOST_PAIRS
+        """Each pair of a test point and a training point needs a number of t that grows as span^2."""
+        return self._x.values.size * self._window[0].size * self.span**2 <= MOST_WORK
 
     def errors(self, fit: Floats) -> tuple[Rule, Rule]:
         """The law of the signal less a fit: at the test points, and on finer ones."""

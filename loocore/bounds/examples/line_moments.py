@@ -20,7 +20,7 @@ HIGHEST = 72  # the order of moment that step(r, 4) reaches
 def known_law(signal: Signal, clip: float, delta: float, n: int, loss: str) -> Bound:
     line = Line(signal, clip, delta)
     errors = regression.errors(line.x, line.error)
-    return regression.known_law(n, loss, signal.noise, *errors, line.distance, line.step)
+    return regression.known_law(n, loss, signal.noise, *errors, line)
 
 
 class Line:
@@ -33,12 +33,11 @@ class Line:
         if not signal.is_odd:
             clipped -= weights @ clipped
         slope = weights @ (x * clipped) / (1 + delta)
-        self.kappa, v = slope * delta, clipped - slope * x
+        self.kappa, v = float(slope * delta), clipped - slope * x
         self.error = signal.mean(x) - signal.intercept / signal.noise - slope * x
-        self._residual, self._v, self._product = (
-            Centred.normal_mixture(weights, mean, sd, HIGHEST)
-            for mean, sd in [(self.error, 1.0), (v, 1.0), (x * v - self.kappa, x)]
-        )
+        self._residual = Centred.normal_mixture(weights, self.error, 1.0, HIGHEST)
+        self._v = Centred.normal_mixture(weights, v, 1.0, HIGHEST)
+        self._product = Centred.normal_mixture(weights, x * v - self.kappa, x, HIGHEST)
 
     def distance(self, r: int, p: int) -> Floats:
         """Of T_r - T*, which is the mean residual plus the slope's error times (x - mean X)."""
@@ -51,6 +50,9 @@ class Line:
         of_pivot = self.slope_step(r, 2 * p) + self.slope(r - 1, 2 * p) / math.sqrt(r - 1)
         at_zero = of_mean + of_pivot * normal_norm(2 * p) / math.sqrt(r)
         return at_zero + self.slope_step(r, p) * np.abs(self.x.values)
+
+    def step_by_distance(self, r: int) -> Floats:
+        return self.step(r, 4) * self.distance(r - 1, 4)
 
     def slope(self, r: int, p: int) -> float:
         """Of the slope's error."""

@@ -1,8 +1,9 @@
 """What the known-law bounds of the stabilized regressions share. The noise's sd is the unit of response."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -24,8 +25,18 @@ SQUARED = (
     "method='known-law' covers; try loss='absolute'"
 )
 
-# For r rows and p of 2 or 4: a bound on an L^p norm over the training rows, at each test point.
-Norms = Callable[[int, int], Floats]
+
+class Moments(Protocol):
+    """Bounds on norms over the training rows, at each test point. T_r is the fit to r rows; p is 2 or 4."""
+
+    def distance(self, r: int, p: int) -> Floats:
+        """The L^p norm of T_r - T*, for the limit fit T*."""
+
+    def step(self, r: int, p: int) -> Floats:
+        """The L^p norm of T_r - T_(r-1)."""
+
+    def step_by_distance(self, r: int) -> Floats:
+        """The L^2 norm of (T_r - T_(r-1)) (T_(r-1) - T*)."""
 
 
 @dataclass(frozen=True)
@@ -82,29 +93,23 @@ def errors(x: Rule, error: Floats) -> tuple[Rule, Rule]:
     return Rule(error, x.weights), Rule(fine, _normal(points, lengths).weights)
 
 
-def known_law(
-    n: int, loss: str, noise: float, error: Rule, fine_error: Rule, distance: Norms, step: Norms
-) -> Bound:
-    """Linearisation about a fixed limit fit, which is `error` below the signal at the test points.
-
-    `distance` is that of the fit to r rows from the limit, and `step` that from the fit to r - 1 rows.
-    """
-    tau, last, previous = loss_distances(n, loss, error, distance, step)
+def known_law(n: int, loss: str, noise: float, error: Rule, fine_error: Rule, moments: Moments) -> Bound:
+    """Linearisation about the limit fit, which is `error` below the signal at the test points."""
+    tau, last, previous = loss_distances(n, loss, error, moments)
     rho, power = sharp.remainder(n, beta=last, beta_deleted=previous, tau=tau), quadrature.POWERS[loss]
     f0 = quadrature.folded_normal(1, power, fine_error)
     return stretch(sharp.known_law(n, REMAINDER_MARGIN * rho, f0, NORMAL_X), MARGIN * noise**power)
 
 
-def loss_distances(n: int, loss: str, error: Rule, distance: Norms, step: Norms) -> list[float]:
+def loss_distances(n: int, loss: str, error: Rule, moments: Moments) -> list[float]:
     """tau, beta_n and beta_(n-1)."""
-    if loss == "absolute":
-        at_points = [distance(n - 1, 2), step(n, 2), step(n - 1, 2)]
-    else:
+    tau, betas = moments.distance(n - 1, 2), {r: moments.step(r, 2) for r in (n, n - 1)}
+    if loss == "squared":
         residual = np.hypot(1, error.values)
-        at_points = [2 * residual * distance(n - 1, 2) + distance(n - 1, 4) ** 2]
-        for r in (n, n - 1):
-            at_points.append(2 * residual * step(r, 2) + step(r, 4) * (distance(r, 4) + distance(r - 1, 4)))
-    return [error.norm(values, 2) for values in at_points]
+        tau = 2 * residual * tau + moments.distance(n - 1, 4) ** 2
+        for r, step in betas.items():
+            betas[r] = 2 * residual * step + moments.step(r, 4) ** 2 + 2 * moments.step_by_distance(r)
+    return [error.norm(values, 2) for values in (tau, *betas.values())]
 
 
 def _normal(x: Floats, lengths: Floats) -> Rule:

@@ -68,6 +68,10 @@ def test_kernel_moments_on_a_line(law, h, delta, level, r, rng):
         # The distance is exact unless the noise is clipped. The allowance is for the simulation.
         assert np.all((distance > (0.97 if level == math.inf else 0.6)) & (distance < 1.03))
         assert np.all((step > 0.4) & (step < 1))
+    product = (
+        norm((last - previous) * (previous - moments.limit[chosen]), 2) / moments.step_by_distance(r)[chosen]
+    )
+    assert np.all((product > 0.25) & (product < 1))
 
 
 @pytest.mark.parametrize(("columns", "h"), [(2, 0.7), (3, 1.5), (8, 2.0)])
@@ -157,7 +161,7 @@ def test_line_moments_tend_to_what_is_known_for_least_squares():
     ("model", "law", "least"),
     [
         (KernelRegression(0.5, 0.3), SINE, 0.3),
-        (KernelRegression(0.3, 1e-3), LINE, 0.15),
+        (KernelRegression(0.3, 1e-3), LINE, 0.2),
         (Truncated(KernelRegression(0.5, 0.05), 1.5), LINE, 0.2),
         (StabilizedOLS(2, 3), LINE, 0.02),
     ],
@@ -171,9 +175,7 @@ def test_the_losses_distances_and_the_remainder(model, law, least, loss, rng):
         design, moments = kernel(law, form.bandwidth, form.stabilizer, n, form.level)
         points, error = design._x.values, design.errors(moments.limit)[0]
     limit, unit = (signal.mean(points) - error.values) * law.noise, law.noise ** quadrature.POWERS[loss]
-    tau, last, previous = unit * np.array(
-        regression.loss_distances(n, loss, error, moments.distance, moments.step)
-    )
+    tau, last, previous = unit * np.array(regression.loss_distances(n, loss, error, moments))
 
     def f0(x, y):
         return score(
