@@ -86,8 +86,9 @@ def job_row(cases: list[Case], rates: dict[str, float]) -> list[str]:
 def tables(cases: list[Case]) -> str:
     rates = {unit: c[unit] / c["seconds"] for c in cases for unit in ("bytes", "flops") if unit in c}
     sections: dict[str, dict[str, list[Case]]] = defaultdict(lambda: defaultdict(list))
+    timed = {(c["section"], c["job"]) for c in cases if c.get("contender") == OURS}  # -k may pick only a peer
     for case in cases:
-        if "job" in case:
+        if "job" in case and (case["section"], case["job"]) in timed:
             sections[case["section"]][case["job"]].append(case)
     header = ["Job", OURS, "Fastest peer", "Ratio", "Floor", "Our error", "Its error", "Over the limit"]
     parts = [

@@ -206,3 +206,18 @@ def test_a_run_that_dies_counts_as_zero():
 def test_bad_arguments_are_named(arguments, options, error, message):
     with pytest.raises(error, match=message):
         simulate_tails(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("model", "law", "loss"),
+    [
+        (Mean(), laws.Uniform(0, 1), "squared"),
+        (OLS(), laws.GaussianLinear(5), "absolute"),
+        (StabilizedOLS(2, 0.1), laws.GaussianLinear(1), "squared"),
+        (KernelDensity(0.3), laws.Normal(), "density"),
+    ],
+)
+def test_the_best_bound_lies_above_the_tails(model, law, loss):
+    tails = simulate_tails(model, law, 30, loss=loss, down_to=1e-5, rng=0)
+    probabilities = np.geomspace(0.5, 1e-5, 12)
+    assert (tails.bound().radius(1 - probabilities) > tails.threshold(probabilities)).all()
