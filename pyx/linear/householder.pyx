@@ -5,7 +5,7 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport hypot, sqrt
+from libc.math cimport fabs, hypot, sqrt
 from libc.string cimport memcpy, memset
 
 from loocore.native.common.arrays cimport view
@@ -13,12 +13,16 @@ from loocore.native.common.matrix cimport Matrix, dense, entry
 from loocore.native.common.simd cimport LANES, ceil_div, load, splat, store, sum_lanes, vec
 from loocore.native.common.team cimport Call, Team, alone, begin, end, failed, poll, release, run, zeros
 from loocore.native.linear.design cimport (
-    PITCH, TILE_ROWS, Design, Tile, as_design, chunk_rows, new_design, new_tile, pack, stopped, weigh,
+    PITCH, TILE_ROWS, Design, Tile, as_design, chunk_rows, find_shift, new_design, new_tile, pack, stopped, weigh,
 )
 from loocore.native.linear.gram cimport Fit, copy_lower, fit_gram, in_range, pass_work, response_squares
+from loocore.native.linear.leverage cimport Held, ridge_loo
 from loocore.native.linear.products cimport dot
 
 cnp.import_array()
+
+cdef extern from *:
+    const double LEAST_PIVOT "1e-7"  # of its column's norm; less may mean that the rank is deficient
 
 cdef struct FactorJob:
     const Team* team
@@ -110,6 +114,48 @@ cdef void factor_by_reflections(Team* team, const Design* design, Matrix R) noex
     if not failed(team):
         memcpy(R.data, job.factors, size * sizeof(double))
         reflect_rows(team, &stack, 0, stack.rows, R)
+
+
+cdef bint back_substitute(const Design* design, Matrix R, double* coefficients) noexcept nogil:
+    cdef Py_ssize_t i, j, k, terms = design.terms, p = design.X.columns
+    cdef double* row
+    cdef double norm
+    for k in range(terms):
+        norm = 0
+        for i in range(k + 1):
+            norm = hypot(norm, entry(&R, i, k)[0])
+        if not fabs(entry(&R, k, k)[0]) > LEAST_PIVOT * norm:
+            return False
+    for j in range(design.Y.columns):
+        row = coefficients + j * terms
+        for k in reversed(range(terms)):
+            row[k] = entry(&R, k, terms + j)[0] - dot(entry(&R, k, k + 1), row + k + 1, terms - k - 1)
+            row[k] /= entry(&R, k, k)[0]
+        if design.intercept:
+            row[0] += design.shift[p + j] - dot(row + 1, design.shift, p)
+    return True
+
+
+cdef bint ridge_fit(Team* team, Matrix X, Matrix Y, bint intercept, double alpha, double* coefficients) noexcept nogil:
+    """The coefficients of `ridge_loo` alone. Where that doubts them, reflections serve any design of full rank."""
+    cdef Matrix none = dense(NULL, 0, 0)
+    if ridge_loo(team, X, Y, none, intercept, alpha, Held(NULL, NULL, NULL), coefficients):
+        return True
+    cdef void** mark = team.newest
+    cdef Design design = new_design(X, Y, none, intercept)
+    cdef Matrix R = dense(zeros(team, (design.terms + 1) * design.width), design.terms + 1, design.width)
+    cdef double* shift = zeros(team, design.width)
+    cdef bint trusted = not failed(team)
+    cdef Py_ssize_t k
+    if trusted:
+        find_shift(&design, shift)
+        design.shift = shift
+        for k in range(intercept, design.terms):
+            entry(&R, k, k)[0] = sqrt(alpha)
+        reflect_rows(team, &design, 0, design.rows, R)
+        trusted = not failed(team) and back_substitute(&design, R, coefficients)
+    release(team, mark)
+    return trusted
 
 
 def triangular_factor(source, int threads):

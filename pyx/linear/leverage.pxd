@@ -3,7 +3,7 @@
 from libc.string cimport memcpy
 
 from loocore.native.common.arrays cimport address
-from loocore.native.common.matrix cimport Matrix, dense
+from loocore.native.common.matrix cimport Matrix
 from loocore.native.common.simd cimport LANES, bits, less, load, splat, store, vec
 from loocore.native.common.team cimport Team, prefetch
 from loocore.native.linear.design cimport PITCH, TILE_ROWS, Design, Tile
@@ -57,11 +57,6 @@ cdef inline void store_first(double* target, vec v, Py_ssize_t count) noexcept n
     else:
         store(lanes, v)
         memcpy(target, lanes, count * sizeof(double))
-
-
-cdef inline bint mean_loo(Team* team, Matrix Y, Matrix weights, Held held, double* means) noexcept nogil:
-    """As `ridge_loo`, for the mean."""
-    return ridge_loo(team, dense(NULL, 0, 0), Y, weights, True, 0.0, held, means)
 
 
 cdef inline Held held_in(predictions, residuals, leverage):

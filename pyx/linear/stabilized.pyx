@@ -8,6 +8,7 @@ from loocore.native.common.simd cimport LANES, load, max_lanes, splat, sum_lanes
 from loocore.native.common.team cimport Call, Team, begin, doubles, end, failed, release
 from loocore.native.linear.design cimport TILE_ROWS
 from loocore.native.linear.gram cimport MAX_INFLATION
+from loocore.native.linear.householder cimport ridge_fit
 from loocore.native.linear.leverage cimport Held, held_in, ridge_loo, store_first
 
 cnp.import_array()
@@ -16,12 +17,11 @@ cnp.import_array()
 cdef bint stabilized_loo(
     Team* team, Matrix X, Matrix Y, double clip, double stabilizer, Held held, double* coefficients
 ) noexcept nogil:
-    """As `ridge_loo`."""
+    """As `ridge_loo`. With no `held.residuals`, it only fits."""
     cdef void** mark = team.newest
     cdef Py_ssize_t i, j, n = Y.rows, terms = X.columns + 1
     cdef Matrix clipped = Matrix(doubles(team, (n + 1) * Y.columns), n, Y.columns, 1, n)
     cdef Matrix unit = dense(NULL, 0, 0)
-    cdef Held nothing = Held(NULL, NULL, NULL)
     cdef double* excess = clipped.data + n * Y.columns
     cdef double[TILE_ROWS] buffer
     cdef const double* run
@@ -54,7 +54,7 @@ cdef bint stabilized_loo(
                 held.predictions[j * n + i] += (excess[j] - part) * each
                 held.residuals[j * n + i] += part - (excess[j] - part) * each
     if trusted and coefficients != NULL:
-        trusted = ridge_loo(team, X, clipped, unit, True, n * stabilizer, nothing, coefficients)
+        trusted = ridge_fit(team, X, clipped, True, n * stabilizer, coefficients)
         for j in range(Y.columns):
             coefficients[j * terms] += excess[j] / n
     release(team, mark)

@@ -7,11 +7,11 @@ from libc.string cimport memcpy
 from loocore.native.common.arrays cimport address
 from loocore.native.common.clip cimport clip_run
 from loocore.native.common.matrix cimport Matrix, dense, entry, row_range
-from loocore.native.common.scores cimport PLAIN, average
 from loocore.native.common.simd cimport LANES, ceil_div, load, round_up, splat, store, vec
 from loocore.native.common.team cimport Team, doubles, failed, release, zeros
 from loocore.native.gauss.smoother cimport Smoother, smooth_at, smooth_held_out
-from loocore.native.linear.leverage cimport Held, mean_loo, ridge_loo
+from loocore.native.linear.householder cimport ridge_fit
+from loocore.native.linear.leverage cimport Held, ridge_loo
 from loocore.native.linear.stabilized cimport stabilized_loo
 from loocore.native.studies.sampling cimport Sample, coordinates, padded_rows, sample_in
 
@@ -64,14 +64,14 @@ cdef void predict_at(
 cdef bint fit_linear(Team* team, const Learner* model, Matrix x, Matrix y, Held held, double* fit) noexcept nogil:
     """With no `held.residuals`, it only fits."""
     cdef Matrix none = dense(NULL, 0, 0)
-    if model.kind == MEAN and held.residuals == NULL:
-        fit[0] = average(team, x, none, PLAIN)
-        return True
-    if model.kind == MEAN:
-        return mean_loo(team, x, none, held, fit)
-    if model.kind == LINEAR:
-        return ridge_loo(team, x, y, none, model.intercept, model.alpha, held, fit + (not model.intercept))
-    return stabilized_loo(team, x, y, model.clip, model.stabilizer, held, fit)
+    if model.kind == STABILIZED:
+        return stabilized_loo(team, x, y, model.clip, model.stabilizer, held, fit)
+    if model.kind == MEAN:  # a regression of x on no columns
+        x, y = none, x
+    fit += not model.intercept
+    if held.residuals == NULL:
+        return ridge_fit(team, x, y, model.intercept, model.alpha, fit)
+    return ridge_loo(team, x, y, none, model.intercept, model.alpha, held, fit)
 
 
 cdef bint refit_folds(

@@ -216,3 +216,22 @@ def test_a_checkpoint_that_could_not_resume_warns_at_once(tmp_path):
     with pytest.warns(UserWarning, match="cannot be resumed") as caught:
         simulate(OLS(), LINE, 30, 2, folds=KFold(3, shuffle=True), checkpoint=tmp_path / "study.npz")
     assert caught[0].filename == __file__
+
+
+@pytest.mark.vectorised
+@pytest.mark.parametrize(
+    ("model", "law", "n"),
+    [
+        (Mean(), laws.Normal(1e3), 2),
+        (OLS(), PLANE, 5),
+        (OLS(intercept=False), PLANE, 4),
+        (Ridge(1e-4), PLANE, 4),
+        (StabilizedOLS(0.1, 1e-3), laws.GaussianLinear(1, 5), 4),
+    ],
+    ids=repr,
+)
+def test_nearly_singular_samples_stay_in_the_compiled_loop(model, law, n, monkeypatch):
+    monkeypatch.setattr(Experiment, "measure", pytest.fail)
+    study = simulate(model, law, n, 200, rng=0)
+    expected = [study.result(n, number).risk for number in range(200)]
+    np.testing.assert_allclose(study.estimates[0], expected, rtol=1e-9)
