@@ -1,6 +1,7 @@
 """Figures of the far tails of H."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ from loocore.core.quiet import quietly
 from loocore.core.types import Floats
 from loocore.plots.study import BOUNDS, MEASURED
 
-_POINTS = 1000
+_POINTS = 120
 _BOUND_POINTS = 40
 _HEAVY = 300  # a tail that spans such a ratio of thresholds needs a log scale
 _LEAST_BOUND_LEVEL = 1e-15  # 1 minus less than this is not a float
@@ -55,13 +56,15 @@ def plot_tails(titled: Mapping[str, Tails]) -> Any:
 
 def _draw_sides(panel: Any, tails: Tails, floor: float) -> None:
     first, last = tails.threshold(max(floor, 0.8)), tails.threshold(floor)
-    if last > _HEAVY * first > 0:
-        epsilon = np.geomspace(first, last, _POINTS)
-        panel.set_xscale("log")
-    else:
-        epsilon = np.linspace(0, last, _POINTS)
+    is_heavy = last > _HEAVY * first > 0
+    grid = partial(np.geomspace, first, num=_POINTS) if is_heavy else partial(np.linspace, 0, num=_POINTS)
     for name, (colour, label) in _SIDES.items():
-        _draw_band(panel, epsilon, getattr(tails, name)(epsilon), colour, label)
+        side, coarse = getattr(tails, name), grid(last)
+        beyond = coarse[side(coarse).probability < floor]  # one side may end long before the other
+        epsilon = grid(beyond[0]) if len(beyond) else coarse
+        _draw_band(panel, epsilon, side(epsilon), colour, label)
+    if is_heavy:
+        panel.set_xscale("log")
 
 
 def _draw_whole(panel: Any, tails: Tails, floor: float) -> None:
