@@ -4,11 +4,11 @@ import functools
 import time
 
 import pytest
-from jobs import domains, fits, kernels, linear, loess, selection, studies, tables
+from jobs import chunks, domains, fits, kernels, linear, loess, selection, studies, tables
 
 JOBS = {
     f"{job.section}: {job.name}": job
-    for part in (kernels, domains, fits, loess, linear, tables, selection, studies)
+    for part in (kernels, domains, fits, loess, linear, tables, chunks, selection, studies)
     for job in part.jobs()
 }
 

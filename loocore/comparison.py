@@ -8,18 +8,19 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from loocore.chunked.result import ChunkedResult
 from loocore.core.extras import require
 from loocore.core.folds import Folds, numbered
-from loocore.core.inputs import common_index
 from loocore.core.printing import aligned, brief, label, listed
 from loocore.core.schemes import Scheme
-from loocore.error_bars import error_bar_of
+from loocore.core.threads import thread_count
+from loocore.crossval import cross_validate
+from loocore.error_bars import CHANGED, DIFFERENT_FOLDS, require_same_responses
 from loocore.intervals.doubts import IntervalWarning
 from loocore.intervals.estimate import ErrorBar, Estimate, describe
 from loocore.losses import EXPONENTIAL
-from loocore.results import Result, checked_evidence, serial_note
+from loocore.results import Result, checked_evidence, leverage_one, serial_note
 from loocore.selection import Selection
-from loocore.summaries import leverage_one_of
 
 _ROUNDING = 1e-10  # risks this close, relative to their size, are equal
 _MOST_RANKED = 30  # rows of a printed table
@@ -41,7 +42,7 @@ class _Entry(NamedTuple):
 
     @classmethod
     def of(cls, result: Result, name: str, mention: str) -> "_Entry":
-        leverage_one = leverage_one_of(result.data, result.held, result.scoring)
+        ones = leverage_one(result)
         return cls(
             name,
             mention,
@@ -50,7 +51,7 @@ class _Entry(NamedTuple):
             result.risk,
             _merit(result),
             result.tuning is not None,
-            leverage_one.share if leverage_one.rows else None,
+            ones.share if ones.rows else None,
             serial_note(result),
         )
 
@@ -307,20 +308,21 @@ def compare(a: Any, b: Any = None) -> Comparison | Ranking:
 
 
 def _pair(a: Result | Selection, b: Result | Selection) -> Comparison:
-    first, second = _as_result(a, "the first"), _as_result(b, "the second")
+    first, second = _held_alike([_as_result(a, "the first"), _as_result(b, "the second")])
     _require_comparable(first, second)
     with _blaming("the first result"):
         first_evidence = checked_evidence(first)
     with _blaming("the second result"):
         second_evidence = checked_evidence(second)
     entries = _Entry.of(first, "first", "the first"), _Entry.of(second, "second", "the second")
-    return Comparison(_Setting.of(first), *entries, error_bar_of(first_evidence, second_evidence))
+    return Comparison(_Setting.of(first), *entries, first_evidence.error_bar(second_evidence))
 
 
 def _rank(named: Mapping[Any, Result | Selection]) -> Ranking:
     if len(named) < 2:
         raise ValueError(f"compare needs at least two results, but the mapping has {len(named)}")
-    results = {name: _as_result(given, f"entry {name!r}") for name, given in named.items()}
+    alike = _held_alike([_as_result(given, f"entry {name!r}") for name, given in named.items()])
+    results = dict(zip(named, alike, strict=True))
     # A result with no index agrees with any other's, so the standard has one if any does.
     standard = next((name for name in results if results[name].data.index is not None), next(iter(results)))
     for name, result in results.items():
@@ -334,7 +336,7 @@ def _rank(named: Mapping[Any, Result | Selection]) -> Ranking:
         with _blaming(f"entry {name!r}"):
             evidence = checked_evidence(results[name])
         with _blaming(f"entry {name!r} against {best!r}"):
-            bars[name] = error_bar_of(evidence, best_evidence)
+            bars[name] = evidence.error_bar(best_evidence)
     labels = _labels(ranked)
     entries = {name: _Entry.of(results[name], *labels[name]) for name in ranked}
     return Ranking(_Setting.of(results[standard]), entries, bars)
@@ -370,6 +372,23 @@ def _as_result(given: object, mention: str) -> Result:
         kind = type(given).__name__
         raise TypeError(f"compare takes results of loo, kfold or select, but {mention} is of type {kind}")
     return given
+
+
+def _held_alike(results: list[Result]) -> list[Result]:
+    """All with their rows in Dask, or else all with them in memory."""
+    if all(isinstance(result, ChunkedResult) for result in results):
+        return results
+    return [_in_memory(result) if isinstance(result, ChunkedResult) else result for result in results]
+
+
+def _in_memory(result: ChunkedResult) -> Result:
+    data, folds = result.gathered("a comparison with a result in memory")
+    repeated = cross_validate(result.model, data, folds, result.scoring, thread_count(None))
+    moved = np.abs(np.subtract(repeated.rmse, result.rmse))
+    if (moved > 1e-6 * (result.rmse + result.chunked.census.deviations)).any():
+        raise ValueError(CHANGED)
+    repeated.tuning = result.tuning
+    return repeated
 
 
 def _merit(result: Result) -> float:
@@ -437,18 +456,11 @@ def _require_comparable(a: Result, b: Result) -> None:
         raise ValueError(f"the results have different losses: {a.loss!r} and {b.loss!r}")
     if a.n != b.n:
         raise ValueError(f"the results are from different data: they have {a.n} and {b.n} rows")
-    common_index(**{"one result": a.data.index, "the other": b.data.index})
-    name = "X" if a.data.y is None else "y"
-    first, second = (getattr(result.data, name) for result in (a, b))
-    if second is None or not np.array_equal(first.reshape(a.n, -1), second.reshape(a.n, -1)):
-        raise ValueError(f"the results are from different data: their {name} differ")
-    first, second = (1.0 if result.data.weights is None else result.data.weights for result in (a, b))
-    if np.any(first != second):
-        raise ValueError("the results are from different data: their weights differ")
+    require_same_responses(a.data, b.data)  # of rows in Dask, the pass for the error bar checks the values
     if not _are_same(*(None if r.data.groups is None else numbered(r.data.groups) for r in (a, b))):
         raise ValueError("the results have different groups")
     if not _are_same(a.partition, b.partition):
-        raise ValueError("the results have different folds: give them the same labels, rng or gap")
+        raise ValueError(DIFFERENT_FOLDS)
 
 
 def _are_same(a: Scheme, b: Scheme) -> bool:

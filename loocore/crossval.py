@@ -1,18 +1,22 @@
 """Leave-one-out and K-fold cross-validation."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from loocore.chunk_protocol import read_chunked
+from loocore.chunked.result import ChunkedResult
 from loocore.core.arrays import norms
 from loocore.core.folds import Folds
+from loocore.core.gathering import NeedsAllRows, gather, holds_dask
 from loocore.core.inputs import Data
 from loocore.core.schemes import Scheme, as_folds, leave_out, set_groups
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats, Seed
-from loocore.intervals.units import unit_totals
+from loocore.intervals.units import UnitSums
 from loocore.losses import HeldOut, Loss, LossLike, as_loss
 from loocore.models import Model, check_model
 from loocore.results import Result
@@ -83,6 +87,8 @@ def loo(
     array([-0.34,  0.61, -1.52])
     """
     check_model(model)
+    if holds_dask(X, y, weights):
+        return _on_dask(loo, model, X, y, weights, loss, n_threads, groups=groups, gap=gap)
     data = model.read(X, y, weights)
     scheme = None
     if groups is not None or type(gap) is not int or gap != 0:
@@ -159,10 +165,35 @@ def kfold(
     1.034
     """
     check_model(model)
+    if holds_dask(X, y, weights):
+        if folds is None:
+            raise ValueError("folds must be an integer, a splitter or one label for each row; it is None")
+        return _on_dask(kfold, model, X, y, weights, loss, n_threads, groups=groups, folds=folds, rng=rng)
     data = model.read(X, y, weights)
     scoring = as_loss(loss, model.losses)
     set_groups(data, groups)
     return cross_validate(model, data, as_folds(folds, data, rng), scoring, thread_count(n_threads))
+
+
+def _on_dask(
+    verb: Callable[..., Result],
+    model: Model,
+    X: Any,
+    y: Any,
+    weights: Any,
+    loss: LossLike,
+    n_threads: int | None,
+    **scheme: Any,
+) -> Result:
+    """Chunk by chunk, or else in memory if the data fit."""
+    scoring = as_loss(loss, model.losses)
+    try:
+        return ChunkedResult(model, read_chunked(model, (X, y, weights), n_threads, **scheme), scoring)
+    except NeedsAllRows as cause:
+        X, y, weights = gather(cause, X=X, y=y, weights=weights)
+    result = verb(model, X, y, weights=weights, loss=loss, n_threads=n_threads, **scheme)
+    result.gives_dask = model.by_chunks() is not None
+    return result
 
 
 def cross_validate(model: Model, data: Data, folds: Scheme, loss: Loss, threads: int) -> Result:
@@ -193,5 +224,7 @@ def standard_error(losses: Floats, weights: Floats | None, units: Folds | None =
     if units is None:
         return error
     labels = units.labels[counted]
-    totals = np.array([unit_totals(column, shares, labels)[0] for column in np.atleast_2d(terms)])
+    totals = np.array(
+        [UnitSums.of(column, shares, labels, units.count).totals for column in np.atleast_2d(terms)]
+    )
     return np.maximum(error, norms(totals, axis=-1).reshape(np.shape(error)))

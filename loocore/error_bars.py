@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from loocore.core.folds import Folds, contiguous_folds, random_folds
-from loocore.core.inputs import Data
+from loocore.core.inputs import Data, common_index
 from loocore.core.lazy import cached_property
 from loocore.core.schemes import Gap, Scheme
 from loocore.intervals.estimate import ErrorBar
@@ -16,13 +18,16 @@ from loocore.losses import HeldOut, Loss
 from loocore.models import Model
 
 OUTER_FOLDS = 5
+CHANGED = "X, y, weights or the result's own arrays have changed since it was computed; compute it again"
+DIFFERENT_FOLDS = "the results have different folds: give them the same labels, rng or gap"
 
 
 class Tuning(NamedTuple):
     """How a model was selected."""
 
     parameters: int  # that each response's fit depends on
-    retuned: Callable[[Folds], HeldOut]  # cross-validates the whole search on some outer folds
+    # It cross-validates the whole search on some outer folds. One parameter never needs that.
+    retuned: Callable[[Folds], HeldOut] | None
 
 
 @dataclass(eq=False)
@@ -51,6 +56,10 @@ class Evidence:
         count = len(self.data.X) if self.units is None else self.units.count
         return self.tuning.parameters > 0.05 * math.sqrt(count)
 
+    def error_bar(self, *other: "Evidence") -> ErrorBar:
+        """Of its risk, or of that less the other's."""
+        return _error_bar_of(self, *other)
+
     def run(self, scheme: Scheme) -> Run:
         return self._scored(self.model.hold_out(self.data, scheme, self.loss, self.threads))
 
@@ -62,7 +71,8 @@ class Evidence:
         """With any search repeated in each of the outer folds."""
         key = outer.labels.tobytes()
         if key not in self._nested_runs:
-            run = self.run(outer) if self.tuning is None else self._scored(self.tuning.retuned(outer))
+            retuned = None if self.tuning is None else self.tuning.retuned
+            run = self.run(outer) if retuned is None else self._scored(retuned(outer))
             self._nested_runs[key] = run
         return Side(self.data, self.loss, [self._nested_runs[key]], self.model.effects)
 
@@ -91,8 +101,19 @@ class Evidence:
         return Run(held, self.loss.risk(held, self.data, self.threads))
 
 
-def error_bar_of(*compared: Evidence) -> ErrorBar:
-    """Of one risk, or of the difference of two."""
+def require_same_responses(a: Data, b: Data) -> None:
+    """And weights, in as many rows. Densities have X in their place."""
+    common_index(**{"one result": a.index, "the other": b.index})
+    name = "X" if a.y is None else "y"
+    first, second = getattr(a, name), getattr(b, name)
+    if second is None or not np.array_equal(*(np.atleast_2d(values.T) for values in (first, second))):
+        raise ValueError(f"the results are from different data: their {name} differ")
+    first, second = (1.0 if data.weights is None else data.weights for data in (a, b))
+    if np.any(first != second):
+        raise ValueError("the results are from different data: their weights differ")
+
+
+def _error_bar_of(*compared: Evidence) -> ErrorBar:
     first = compared[0]
     units = next((one.units for one in compared if one.units is not None), None)
     need_no_refits = all(one.own.held.optimism is None for one in compared)

@@ -1,12 +1,15 @@
 """What a built-in model's `fit` returns."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loocore.core.inputs import Data, as_matrix, column_names, response_names
+from loocore.core.chunks import Chunk, Chunks
+from loocore.core.gathering import NeedsAllRows, gather
+from loocore.core.inputs import Data, as_data, as_matrix, collected, column_names, response_names
 from loocore.core.threads import thread_count
 from loocore.core.types import Floats
 from loocore.losses import HeldOut
@@ -52,6 +55,7 @@ class Fitted:
         Returns
         -------
         ndarray of shape (k,) or (k, m)
+            A linear fit without factors gives a Dask array for a Dask X.
 
         Raises
         ------
@@ -150,6 +154,7 @@ class Fitted:
         return {}
 
     def _at(self, evaluate: Callable[[Floats, int], Floats], X: ArrayLike, n_threads: int | None) -> Floats:
+        X = collected(X, "X")
         points = as_matrix(np.atleast_1d(X) if np.isscalar(X) else X, "X")
         columns = column_names(X)
         self._require_columns(points.shape[1], columns)
@@ -158,11 +163,25 @@ class Fitted:
         except FloatingPointError:
             raise Data(points, columns=columns).diagnosis() from None
 
+    def _predict_lazily(self, X: Any, n_threads: int | None) -> Any:
+        """A Dask array, for a fit that is small enough to go to every task."""
+        threads = 1 if n_threads is None else thread_count(n_threads)
+        try:
+            chunks = Chunks(partial(as_data, min_rows=0), X)
+        except NeedsAllRows as cause:
+            return self.predict(gather(cause, X=X)[0], n_threads=n_threads)
+        self._require_columns(chunks.header.X.shape[1], chunks.header.columns)
+        return chunks.array(partial(_predict_chunk, self, threads), self.values_at(chunks.header.X, 1))
+
     def _require_columns(self, count: int, names: Any) -> None:
         if count != self.n_columns:
             raise ValueError(f"X has {count} columns but the model was fitted on {self.n_columns}")
         if names is not None and self.columns not in (None, list(names)):
             raise ValueError(f"X has the columns {list(names)} but the model was fitted on {self.columns}")
+
+
+def _predict_chunk(fit: Fitted, threads: int, chunk: Chunk) -> Floats:
+    return fit.values_at(chunk.data.X, threads)
 
 
 class FittedRegression(Fitted):

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,6 +45,10 @@ class HeldOut:
         values = values.reshape(wanted)
         return cls(log_density=values) if data.y is None else cls(values, _difference(data.y, values))
 
+    def take(self, rows: Any) -> "HeldOut":
+        fields: Any = {name: getattr(self, name) for name in self.__slots__}
+        return replace(self, **{name: values[rows] for name, values in fields.items() if np.ndim(values)})
+
 
 @dataclass(frozen=True, slots=True)
 class Loss:
@@ -56,11 +60,17 @@ class Loss:
     adds_integral: bool = False  # whether the offset is the integral of the squared density
 
     def risk(self, held: HeldOut, data: Data, threads: int) -> float:
-        values, weights = self.argument(held), data.weights
+        return held.offset + self.mean(self.argument(held), data.weights, threads)
+
+    def mean(self, values: Floats, weights: Floats | None, threads: int) -> float:
+        """Of the losses at some values of `argument`, without the offset."""
         mean = mean_score(values, weights, self.score, threads)
         if weights is not None and abs(mean) < _TINY_MEAN:
             mean = mean_score(values, weights / weights.max(), self.score, threads)
-        return held.offset + self.factor * mean
+        return self.factor * mean
+
+    def apply(self, held: HeldOut, data: Data) -> None:
+        """Make `argument` and `pointwise` ready, as `risk` does."""
 
     @quietly  # only rows of zero weight can overflow, or the risk would have
     def pointwise(self, held: HeldOut) -> Floats:
@@ -91,9 +101,12 @@ class FunctionLoss(Loss):
     function: Callable[[Floats, Floats], ArrayLike] = np.subtract
 
     def risk(self, held: HeldOut, data: Data, threads: int) -> float:
+        self.apply(held, data)
+        return Loss.risk(self, held, data, threads)
+
+    def apply(self, held: HeldOut, data: Data) -> None:
         assert data.y is not None and held.predictions is not None
         held.losses = self.evaluate(data.y, held.predictions)
-        return Loss.risk(self, held, data, threads)
 
     @quietly
     def evaluate(self, y: Floats, predictions: Floats) -> Floats:

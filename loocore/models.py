@@ -10,7 +10,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from loocore.chunk_protocol import Chunked, ChunkedRows, read_chunked
 from loocore.core.curve import Curve
+from loocore.core.gathering import NeedsAllRows, gather, holds_dask, is_dask, without_rows
 from loocore.core.inputs import Data, as_data
 from loocore.core.lazy import cached_property
 from loocore.core.printing import brief
@@ -65,7 +67,7 @@ class Search:
 
 
 # What is true of one way to fit, and so does not pass to a subclass that fits in another way.
-_SHORTCUTS = ("predict_held_out", "hold_out", "effects", "tune", "form", "guaranteed_radius")
+_SHORTCUTS = ("predict_held_out", "hold_out", "effects", "tune", "form", "guaranteed_radius", "by_chunks")
 _DEFINITIONS = ("fit", "fit_data")
 
 
@@ -110,7 +112,9 @@ class Model:
         if any(name in own for name in _DEFINITIONS):
             stale = _SHORTCUTS
         elif "hold_out" in own or "predict_held_out" in own:
-            stale = "hold_out", "form"
+            stale = "hold_out", "form", "by_chunks"
+        elif any(name in own for name in ("read", "effects", "tune")):
+            stale = ("by_chunks",)
         for name in stale:
             if name not in own:
                 setattr(cls, name, vars(Model)[name])
@@ -148,6 +152,11 @@ class Model:
         >>> OLS().fit([0, 1, 2], [1, 3, 5]).predict([3, 4]).round(2)
         array([7., 9.])
         """
+        if holds_dask(X, y, weights):
+            try:
+                return _fit_by_chunks(read_chunked(self, (X, y, weights), n_threads, min_rows=1), X)
+            except NeedsAllRows as cause:
+                X, y, weights = gather(cause, X=X, y=y, weights=weights)
         data = self.read(X, y, weights, min_rows=1)
         threads = thread_count(n_threads)
         try:
@@ -437,6 +446,21 @@ class Model:
         """
         return None
 
+    def by_chunks(self) -> Callable[[ChunkedRows], Chunked] | None:
+        """Family hook: what works on Dask data chunk by chunk. Without it, they are gathered if they fit.
+
+        Returns
+        -------
+        callable or None
+
+        Examples
+        --------
+        >>> from loocore import KernelDensity, OLS
+        >>> OLS().by_chunks() is None, KernelDensity(1).by_chunks() is None
+        (False, True)
+        """
+        return None
+
     def guaranteed_radius(self, data: Data, held: HeldOut, loss: Loss, alpha: float) -> float:
         """Family hook: the radius of `Result.density_radius`, which fails with probability alpha.
 
@@ -462,6 +486,16 @@ class Model:
 
 
 _LOSSES_WITHOUT_INTEGRAL = {name: loss for name, loss in DENSITY_LOSSES.items() if not loss.adds_integral}
+
+
+def _fit_by_chunks(chunked: Chunked, X: ArrayLike) -> Fitted:
+    header = chunked.rows.chunks.header
+    try:
+        fitted = chunked.fit()
+    except FloatingPointError:
+        raise header.diagnosis() from None
+    fitted.keep_input(without_rows(X) if is_dask(X) else X, header, chunked.rows.threads)
+    return fitted
 
 
 def check_model(model: object) -> None:

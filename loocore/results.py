@@ -9,12 +9,12 @@ import numpy as np
 from loocore.core.extras import require
 from loocore.core.folds import Folds
 from loocore.core.inputs import Data, check_level
-from loocore.core.lazy import cached_property
+from loocore.core.lazy import cached_property, load
 from loocore.core.printing import brief, label, listed
 from loocore.core.quiet import quietly
 from loocore.core.schemes import Scheme, describe_scheme, independent_units
 from loocore.core.types import Floats
-from loocore.error_bars import OUTER_FOLDS, Evidence, Tuning, error_bar_of
+from loocore.error_bars import CHANGED, OUTER_FOLDS, Evidence, Tuning
 from loocore.intervals.estimate import ErrorBar, describe
 from loocore.intervals.recipe import Run
 from loocore.intervals.units import serial_correlation
@@ -68,8 +68,10 @@ class Result:
     Notes
     -----
     An attribute that does not apply to the model raises AttributeError. `data`, `partition`, `scoring`,
-    `held`, `tuning`, `threads`, `units`, `method` and `error_bar` are for the package's own use and
-    may change.
+    `held`, `tuning`, `threads`, `units`, `method`, `error_bar` and other members that are not described here
+    are for the package's own use and may change.
+
+    For `Mean`, `OLS` and `Ridge` on Dask data, the attributes with a value for each row are Dask arrays.
 
     `risks`, `rmse`, `r_squared` and the rows of leverage 1 are found on first use. Like `interval`, they
     raise ValueError if the data have changed by then.
@@ -86,6 +88,8 @@ class Result:
     >>> result.predictions[:3].round(2)
     array([ 0.37,  0.4 , -1.18])
     """
+
+    gives_dask = False
 
     def __init__(
         self,
@@ -153,43 +157,42 @@ class Result:
     @property
     def folds(self) -> "np.typing.NDArray[np.int32]":
         """The fold of each row, numbered from 0."""
-        folds = self.partition
-        return folds.labels.copy() if isinstance(folds, Folds) else np.arange(self.n, dtype=np.int32)
+        return self._row_values("folds")
 
     @cached_property
     def losses(self) -> Floats:
         """Each row's held-out loss, never scaled by its weight."""
-        return self.scoring.pointwise(self.held)
+        return self._row_values("losses")
 
     @cached_property
     def predictions(self) -> Floats:
         """Each row's held-out prediction or density."""
-        return self._densities() if self.held.predictions is None else self.held.predictions
+        return self._row_values("predictions")
 
     @property
     def residuals(self) -> Floats:
         """y minus `predictions`, for regression and the mean."""
-        return self._field("residuals")
+        return self._row_values("residuals")
 
     @property
     def log_density(self) -> Floats:
         """The log of each held-out density, right even where the density underflows."""
-        return self._field("log_density")
+        return self._row_values("log_density")
 
     @property
     def leverage(self) -> Floats:
         """The diagonal of the full fit's hat matrix, for linear models."""
-        return self._field("leverage")
+        return self._row_values("leverage")
 
     @property
     def leverage_one_rows(self) -> list[Any]:
         """The rows of leverage 1, by pandas index or else by place, the largest part of the risk first."""
-        return list(self._leverage_one().rows)
+        return list(self._checked_leverage_one().rows)
 
     @property
     def leverage_one_share(self) -> float:
         """The share of `risk` that comes from the rows of leverage 1."""
-        return self._leverage_one().share
+        return self._checked_leverage_one().share
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """An approximate interval for the risk of the model fitted on all rows.
@@ -279,7 +282,7 @@ class Result:
         pandas.DataFrame
             The columns `loss` and `prediction`, and those of `residual`, `log_density`, `leverage` and `fold`
             that apply. A 2-D y gets a column for each response, such as `residual_price`, or without
-            names `residual_0`, `residual_1` and so on.
+            names `residual_0`, `residual_1` and so on. Where those are Dask arrays, it is a Dask frame.
 
         Examples
         --------
@@ -288,30 +291,26 @@ class Result:
         >>> list(loo(OLS(), X, y).to_frame().columns)
         ['loss', 'prediction', 'residual', 'leverage']
         """
-        held = self.held
-        quantities = {
-            "loss": self.losses,
-            "prediction": self.predictions,
-            "residual": held.residuals,
-            "log_density": held.log_density,
-            "leverage": held.leverage,
-            "fold": self.partition.labels if isinstance(self.partition, Folds) else None,
-        }
-        pandas, parts = require("pandas", "pandas"), []
-        for name, values in quantities.items():
-            if values is not None:
-                names = (
-                    [name] if values.ndim == 1 else [f"{name}_{one}" for one in response_labels(self.data)]
-                )
-                parts.append(pandas.DataFrame(values, columns=names, copy=True))
-        frame = pandas.concat(parts, axis=1)
-        return frame if self.data.index is None else frame.set_axis(self.data.index)
+        losses, predictions = self._in_memory("losses"), self._in_memory("predictions")
+        frame = frame_of(self.data, self.held, losses, predictions, self.partition)
+        return load("dask.dataframe").from_pandas(frame, 1, sort=False) if self.gives_dask else frame
+
+    def _row_values(self, name: str) -> Any:
+        values = self._in_memory(name)
+        return load("dask.array").from_array(values, name=False) if self.gives_dask else values
 
     @quietly
     def _densities(self) -> Floats:
-        return np.exp(self.log_density)
+        return np.exp(self._in_memory("log_density"))
 
-    def _field(self, name: str) -> Floats:
+    def _in_memory(self, name: str) -> Any:
+        if name == "folds":
+            folds = self.partition
+            return folds.labels.copy() if isinstance(folds, Folds) else np.arange(self.n, dtype=np.int32)
+        if name == "losses":
+            return self.scoring.pointwise(self.held)
+        if name == "predictions" and self.held.predictions is None:
+            return self._densities()
         if (values := getattr(self.held, name)) is None:
             raise self._lack_of(name)
         return values
@@ -329,7 +328,7 @@ class Result:
 
     @cached_property
     def error_bar(self) -> ErrorBar:
-        return error_bar_of(checked_evidence(self))
+        return checked_evidence(self).error_bar()
 
     def _evidence(self) -> Evidence:
         own = Run(self.held, self.risk)
@@ -342,19 +341,25 @@ class Result:
         """They read the caller's y and weights."""
         self._require_unchanged()
         data, held, loss = self.data, self.held, self.scoring
-        return accuracy_of(data, held, loss, self.risk), leverage_one_of(data, held, loss)
+        return accuracy_of(data, held, loss, self.risk), self._leverage_one()
+
+    def _leverage_one(self) -> LeverageOne:
+        return leverage_one_of(self.data, self.held, self.scoring)
+
+    def _serial_correlation(self) -> float | None:
+        return serial_correlation(self._in_memory("residuals"), self.data.weights)
 
     def _accuracy(self, wanted: str) -> Accuracy:
         if self.held.residuals is None:
             raise self._lack_of(wanted)
         return self._summaries[0]
 
-    def _leverage_one(self) -> LeverageOne:
-        self._field("leverage")
+    def _checked_leverage_one(self) -> LeverageOne:
+        self._in_memory("leverage")
         return self._summaries[1]
 
     def _like_a_row_of_y(self, values: Floats) -> float | Floats:
-        return float(values[0]) if self.residuals.ndim == 1 else values.copy()
+        return float(values[0]) if self._in_memory("residuals").ndim == 1 else values.copy()
 
     @property
     def _repeats_cheaply(self) -> bool:
@@ -363,7 +368,8 @@ class Result:
     def _checksums(self) -> tuple[list[int], float]:
         """Of the data and of the held-out values."""
         data, threads = self.data, self.threads
-        values = self.residuals if self.held.log_density is None else np.maximum(self.log_density, -1e30)
+        logs = self.held.log_density
+        values = self._in_memory("residuals") if logs is None else np.maximum(logs, -1e30)
         # In the order of memory: going down the columns of a wide X would take ten times as long.
         arrays = (a for a in (data.X, data.y, data.weights) if a is not None and a.size > 0)
         flat = (a.ravel("K") if a.flags.forc else a for a in arrays)
@@ -389,9 +395,7 @@ class Result:
                 return
         except (FloatingPointError, ValueError):
             pass
-        raise ValueError(
-            "X, y, weights or the result's own arrays have changed since it was computed; compute it again"
-        )
+        raise ValueError(CHANGED)
 
     def __repr__(self) -> str:
         lines = [f"{self.method} cross-validation of {brief(self.model)} on {self.n:,} rows"]
@@ -433,7 +437,7 @@ class Result:
 
         def find() -> ErrorBar:
             if just_checked:
-                self.error_bar = error_bar_of(evidence)
+                self.error_bar = evidence.error_bar()
             return self.error_bar
 
         return [describe(find)]
@@ -445,11 +449,34 @@ def checked_evidence(result: Result) -> Evidence:
     return result._evidence()  # noqa: SLF001
 
 
+def leverage_one(result: Result) -> LeverageOne:
+    """Without a check of the data."""
+    return result._leverage_one()  # noqa: SLF001
+
+
+def frame_of(data: Data, held: HeldOut, losses: Floats, predictions: Floats | None, folds: Scheme) -> Any:
+    quantities = {
+        "loss": losses,
+        "prediction": predictions,
+        "residual": held.residuals,
+        "log_density": held.log_density,
+        "leverage": held.leverage,
+        "fold": folds.labels if isinstance(folds, Folds) else None,
+    }
+    pandas, parts = require("pandas", "pandas"), []
+    for name, values in quantities.items():
+        if values is not None:
+            names = [name] if values.ndim == 1 else [f"{name}_{one}" for one in response_labels(data)]
+            parts.append(pandas.DataFrame(values, columns=names, copy=True))
+    frame = pandas.concat(parts, axis=1)
+    return frame if data.index is None else frame.set_axis(data.index)
+
+
 def serial_note(result: Result) -> list[str]:
     """A line to print if the rows look dependent and the caller has not said so."""
     if result.held.residuals is None or result.units is not None:
         return []
-    if (correlation := serial_correlation(result.held.residuals, result.data.weights)) is None:
+    if (correlation := result._serial_correlation()) is None:  # noqa: SLF001
         return []
     advice = "if the rows are in time order, pass gap= to loo; if in groups, groups="
     return [f"neighbouring residuals are correlated ({correlation:.2f}): {advice}"]

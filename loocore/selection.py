@@ -10,9 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from loocore.chunk_protocol import Chunked, read_chunked
+from loocore.chunked.evidence import standard_errors
+from loocore.chunked.result import ChunkedResult
 from loocore.core.curve import Curve, column_names, smoothness
 from loocore.core.extras import require
 from loocore.core.folds import Folds, numbered
+from loocore.core.gathering import NeedsAllRows, gather, holds_dask
 from loocore.core.inputs import Data, as_floats, as_numbers, require_finite
 from loocore.core.lazy import cached_property
 from loocore.core.printing import MOST_SHOWN, brief, listed
@@ -24,11 +28,11 @@ from loocore.core.types import Floats, Seed
 from loocore.crossval import scored, standard_error
 from loocore.error_bars import Tuning
 from loocore.fitted import Fitted
-from loocore.losses import SQUARE, FunctionLoss, HeldOut, LossLike, as_loss
+from loocore.losses import SQUARE, FunctionLoss, HeldOut, Loss, LossLike, as_loss
 from loocore.models import Model, Search, check_model
 from loocore.plots.selection import plot_curves
 from loocore.refitting import refit_each
-from loocore.results import Result
+from loocore.results import Result, checked_evidence
 from loocore.summaries import least_median_greatest, response_labels
 
 MAX_GRID = 1_000_000
@@ -113,11 +117,38 @@ def select(
     """
     check_model(model)
     model.free_parameter()
+    if given_dask := holds_dask(X, y, weights):
+        scoring, values = as_loss(loss, model.losses), None if grid is None else _as_grid(grid)
+        try:
+            chunked = read_chunked(
+                model, (X, y, weights), n_threads, folds=folds, groups=groups, gap=gap, rng=rng
+            )
+            return _select_by_chunks(model, chunked, scoring, values, per_response)
+        except NeedsAllRows as cause:
+            X, y, weights = gather(cause, X=X, y=y, weights=weights)
     data, threads = model.read(X, y, weights), thread_count(n_threads)
     set_groups(data, groups)
-    return select_on(
+    selection = select_on(
         model, data, threads, loss=loss, grid=grid, folds=folds, gap=gap, rng=rng, per_response=per_response
     )
+    selection.gives_dask = given_dask and model.by_chunks() is not None
+    return selection
+
+
+@quietly
+def _select_by_chunks(
+    model: Model, chunked: Chunked, loss: Loss, grid: Floats | None, per_response: bool
+) -> "Selection":
+    rows = chunked.rows
+    folds = None if rows.folds is None else rows.folds.without_rows()
+    search = Search(rows.chunks.header, folds, loss, grid, per_response, rows.threads)
+    try:
+        selection = _ChunkedSelection(model, search, chunked.tune(loss, grid, per_response), chunked)
+    except FloatingPointError:
+        raise search.data.diagnosis() from None
+    count, weight, deviations = chunked.census
+    _require_no_underflow(selection.risk, loss, deviations, np.array([weight / count]))
+    return selection
 
 
 @quietly
@@ -146,7 +177,7 @@ def select_on(
         selection = Selection(model, search, model.tune(search))
     except FloatingPointError:
         raise data.diagnosis() from None
-    _require_no_underflow(selection.risk, search)
+    _require_no_underflow(selection.risk, search.loss, data.y, data.weights)
     return selection
 
 
@@ -165,15 +196,14 @@ def _retuned(model: Model, search: Search, outer: Folds) -> HeldOut:
     return refit_each(refit, "the search", data, outer, search.loss, search.threads)
 
 
-def _require_no_underflow(risk: float, search: Search) -> None:
+def _require_no_underflow(risk: float, loss: Loss, y: Floats | None, weights: Floats | None) -> None:
     """A risk of 0 is right for a perfect fit, but a tiny y would give it to every fit."""
-    y, weights = search.data.y, search.data.weights
     weight = 1.0 if weights is None else min(weights.max(), 1)
-    if y is None or isinstance(search.loss, FunctionLoss) or risk * weight >= 1e-300:
+    if y is None or isinstance(loss, FunctionLoss) or risk * weight >= 1e-300:
         return
-    largest, power = np.abs(y).max(), 2 if search.loss.score == SQUARE else 1
+    largest, power = np.abs(y).max(), 2 if loss.score == SQUARE else 1
     if largest > 0 and largest**power * weight < 1e-280:
-        raise ValueError(f"the {search.loss.name} errors underflow float64: rescale y")
+        raise ValueError(f"the {loss.name} errors underflow float64: rescale y")
 
 
 def _as_grid(grid: ArrayLike) -> Floats:
@@ -227,6 +257,8 @@ class Selection:
     array([0.13, 0.09, 0.39])
     """
 
+    gives_dask = False  # whether its result's row values are Dask arrays
+
     def __init__(self, model: Model, search: Search, curves: list[Curve]) -> None:
         self.parameter = model.free_parameter()
         self._free, self._search, self.curves = model, search, curves
@@ -267,9 +299,7 @@ class Selection:
     @cached_property
     def one_standard_error(self) -> Model:
         """The smoothest model on the grid whose risk is within one standard error of the best."""
-        losses = self.result.losses.reshape(self.result.n, -1)
-        losses = losses if self._search.per_response else losses.mean(axis=1, keepdims=True)
-        errors = standard_error(losses, self.result.data.weights, self.result.units)
+        errors = self._standard_errors(None)
         near = [c.grid[c.risks <= c.risk + error] for c, error in zip(self.curves, errors, strict=True)]
         return self._model_at([values[smoothness(values).argmax()] for values in near])
 
@@ -296,18 +326,7 @@ class Selection:
         """
         search = self._search
         names = search.data.responses or [f"response {place}" for place in range(len(self.curves))]
-
-        def difference_errors(values: list[Floats]) -> Floats:
-            """For each curve, of the risk at its value less that at the choice."""
-            chosen = self.result
-            held = search.hold_out(self._model_at(values))
-            search.loss.risk(held, search.scored, search.threads)  # this applies a user's function
-            differences = (search.loss.pointwise(held) - chosen.losses).reshape(chosen.n, -1)
-            if not search.per_response:
-                differences = differences.mean(axis=1, keepdims=True)
-            return standard_error(differences, chosen.data.weights, chosen.units)
-
-        return plot_curves(self.curves, self.parameter, search.loss.name, names, difference_errors, ax)
+        return plot_curves(self.curves, self.parameter, search.loss.name, names, self._standard_errors, ax)
 
     def to_frame(self) -> Any:
         """The curve as a pandas frame, with a row for each value tried.
@@ -400,7 +419,20 @@ class Selection:
         best = self.curves[0].best
         free = len(best) * (len(best) + 1) // 2 if best.ndim == 2 else best.size  # B B' is symmetric
         result.tuning = Tuning(free, partial(_retuned, self._free, search))
+        result.gives_dask = self.gives_dask
         return result
+
+    def _standard_errors(self, values: list[Floats] | None) -> Floats:
+        """For each curve: of the chosen risk, or of its difference from the risk at one of these values."""
+        search, chosen = self._search, self.result
+        losses = search.loss.pointwise(chosen.held)
+        if values is not None:
+            held = search.hold_out(self._model_at(values))
+            search.loss.apply(held, search.scored)
+            losses = search.loss.pointwise(held) - losses
+        losses = losses.reshape(chosen.n, -1)
+        losses = losses if search.per_response else losses.mean(axis=1, keepdims=True)
+        return standard_error(losses, chosen.data.weights, chosen.units)
 
     @property
     def _variation(self) -> float:
@@ -410,4 +442,31 @@ class Selection:
         return [pick(curve) for curve in self.curves] if self._search.per_response else pick(self.curves[0])
 
     def _model_at(self, values: list[Floats]) -> Model:
-        return self._free.with_value(np.array(values if self._search.per_response else values[0]).tolist())
+        return self._free.with_value(self._as_one_value(values))
+
+    def _as_one_value(self, values: list[Floats]) -> Any:
+        return np.array(values if self._search.per_response else values[0]).tolist()
+
+
+class _ChunkedSelection(Selection):
+    """Its search has no rows: those stay in Dask."""
+
+    def __init__(self, model: Model, search: Search, curves: list[Curve], chunked: Chunked) -> None:
+        self._chunked = chunked
+        super().__init__(model, search, curves)
+
+    def _cross_validate(self) -> Result:
+        chosen = self._chunked.with_value(self._as_one_value([curve.best for curve in self.curves]))
+        result = ChunkedResult(self.model, chosen, self._search.loss)
+        result.tuning = Tuning(1, None)
+        return result
+
+    def _standard_errors(self, values: list[Floats] | None) -> Floats:
+        search = self._search
+        other = (
+            None
+            if values is None
+            else self._chunked.with_value(self._as_one_value(values)).hold_out(search.loss)
+        )
+        evidence: Any = checked_evidence(self.result)
+        return standard_errors(evidence, other, together=not search.per_response)

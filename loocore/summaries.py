@@ -1,5 +1,6 @@
 """What a result says beside its risk: each response's accuracy, and the rows of leverage 1."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +74,7 @@ class LeverageOne(NamedTuple):
 def response_labels(data: Data) -> list[Any]:
     """The responses' names, or else their places."""
     assert data.y is not None
-    return list(range(data.y.size // len(data.y))) if data.responses is None else data.responses
+    return list(range(math.prod(data.y.shape[1:]))) if data.responses is None else data.responses
 
 
 @quietly
@@ -84,28 +85,39 @@ def accuracy_of(data: Data, held: HeldOut, loss: Loss, risk: float) -> Accuracy:
     shifted = y - y[shares.argmax()]  # exactly 0 for a constant, whose mean may round
     roots = np.sqrt(shares)[:, None]
     rmse, deviation = norms(roots * residuals), norms(roots * (shifted - _mean(shifted, shares)))
-    r_squared = np.where(deviation > 0, 1 - (rmse / deviation) ** 2, np.nan)
     risks: Floats | None = None
     if y.shape[1] == 1:
         risks = np.array([risk])
     elif loss.argument(held).ndim == 2:
         risks = _mean(loss.pointwise(held)[counted], shares)
-    return Accuracy(response_labels(data), risks, rmse, r_squared)
+    return Accuracy(response_labels(data), risks, rmse, r_squared_of(rmse, deviation))
+
+
+def r_squared_of(rmse: Floats, deviation: Floats) -> Floats:
+    return np.where(deviation > 0, 1 - (rmse / deviation) ** 2, np.nan)
 
 
 @quietly
-def leverage_one_of(data: Data, held: HeldOut, loss: Loss) -> LeverageOne:
-    """There are none if the leverage is not known."""
+def leverage_one_of(
+    data: Data, held: HeldOut, loss: Loss, further: tuple[float, float] = (0, 0)
+) -> LeverageOne:
+    """There are none if the leverage is not known. `further` is the weight and risk of rows not in `data`."""
     if held.leverage is None or 1 - held.leverage.max() > _LEVERAGE_ROUNDING:
         return LeverageOne([], 0.0, None)
     rows, (counted, shares) = len(data.X), _weighty_rows(data)
     is_one = 1 - held.leverage.reshape(rows, -1)[counted].max(axis=1) <= _LEVERAGE_ROUNDING
     parts = shares * loss.pointwise(held).reshape(rows, -1)[counted].mean(axis=1)
     places = np.arange(rows)[counted][is_one][np.argsort(-parts[is_one], kind="stable")]
+    further_share = further[0] / (rows if data.weights is None else data.weights.sum())
+    others, other_share = (
+        parts[~is_one].sum() + further_share * further[1],
+        shares[~is_one].sum() + further_share,
+    )
+    total = parts[is_one].sum() + others
     return LeverageOne(
         (places if data.index is None else data.index[places]).tolist(),
-        float(parts[is_one].sum() / parts.sum()) if parts.sum() else 0.0,
-        None if is_one.all() else float(parts[~is_one].sum() / shares[~is_one].sum()),
+        float(parts[is_one].sum() / total) if total else 0.0,
+        float(others / other_share) if other_share else None,
     )
 
 

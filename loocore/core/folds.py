@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loocore.core.inputs import Data, common_index, is_missing, require_collected, require_unmasked, row_index
+from loocore.core.inputs import Data, collected, common_index, is_missing, require_unmasked, row_index
 from loocore.core.lazy import cached_property, load
 from loocore.core.types import Seed
 from loocore.native.common.folds import deal_folds, group_rows
 
-_FEW_FOLDS = 256  # beyond this, evening out dealt folds costs more than a shuffle
+FEW_FOLDS = 256  # beyond this, evening out dealt folds costs more than a shuffle
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,15 @@ def numbered(labels: NDArray[np.integer]) -> Folds:
     return Folds(renumbered, int(present.sum()))
 
 
-def random_folds(count: int, rows: int, rng: Seed, unit: str = "rows") -> Folds:
+def require_fold_count(count: int, rows: int, unit: str = "rows") -> None:
     if not 2 <= count <= rows:
         raise ValueError(f"folds must be from 2 to the number of {unit}, {rows}, not {count}")
+
+
+def random_folds(count: int, rows: int, rng: Seed, unit: str = "rows") -> Folds:
+    require_fold_count(count, rows, unit)
     generator = load("numpy.random").default_rng(rng)
-    if count <= _FEW_FOLDS:
+    if count <= FEW_FOLDS:
         return Folds(deal_folds(rows, count, generator.bit_generator), count)
     return Folds((generator.permutation(rows) % count).astype(np.int32), count)
 
@@ -53,8 +57,8 @@ def contiguous_folds(count: int, rows: int) -> Folds:
 def labelled_folds(given: Any, name: str, data: Data) -> Folds:
     """From the argument `name`, which has a label of any kind for each row."""
     rows = len(data.X)
+    given = collected(given, name)
     common_index(X=data.index, **{name: row_index(given)})
-    require_collected(given, name)
     require_unmasked(given, name)
     try:
         labels = np.asarray(given)

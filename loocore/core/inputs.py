@@ -7,12 +7,14 @@ instance, so a column named "toarray" or "index" would fool a test of the instan
 import math
 import numbers
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from loocore.core.gathering import gather, is_dask
 from loocore.core.quiet import quietly
 from loocore.core.types import Floats
 
@@ -83,7 +85,7 @@ class Data:
 
 def as_table(X: Any) -> Any:
     """X with rows that can be picked, and its values and names untouched. Only text may stay 1-D."""
-    require_collected(X, "X")
+    X = collected(X, "X")
     if hasattr(type(X), "tocsr"):
         return X.tocsr()
     if is_frame(X):
@@ -103,7 +105,7 @@ def as_data(X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_ro
     matrix = as_matrix(X, "X")
     n = len(matrix)
     if not min_rows <= n <= MAX_ROWS:
-        raise ValueError(f"X has {n} rows; it needs at least {min_rows} and at most {MAX_ROWS}")
+        raise wrong_row_count(n, min_rows)
     data = Data(matrix)
     if y is not None:
         data.y = _same_length(as_floats(y, "y"), "y", n)
@@ -113,6 +115,10 @@ def as_data(X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_ro
         data.index = common_index(X=row_index(X), y=row_index(y), weights=row_index(weights))
         data.columns, data.responses = column_names(X), response_names(y)
     return data
+
+
+def wrong_row_count(rows: int, min_rows: int) -> ValueError:
+    return ValueError(f"X has {rows} rows; it needs at least {min_rows} and at most {MAX_ROWS}")
 
 
 def as_matrix(values: ArrayLike, name: str) -> Floats:
@@ -202,13 +208,18 @@ def _is_masked(values: Any) -> bool:
     return hasattr(type(values), "mask") and isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
 
 
-def require_collected(values: Any, name: str) -> None:
+def collected(values: Any, name: str) -> Any:
+    """In this process's memory. Every input passes here, so no Dask data are loaded unless they fit."""
+    if is_dask(values):
+        return gather("this call", **{name: values})[0]
     if hasattr(type(values), "collect"):
         raise TypeError(f"{name} is a {type(values).__name__}, a query not yet run; pass {name}.collect()")
+    return values
 
 
 def is_frame(values: Any) -> bool:
-    return hasattr(type(values), "columns") and hasattr(type(values), "dtypes")
+    kind = type(values)  # a Dask series has columns and dtypes too
+    return hasattr(kind, "columns") and hasattr(kind, "dtypes") and not hasattr(kind, "dtype")
 
 
 def frame_columns(frame: Any, places: int | list[int]) -> Any:
@@ -225,6 +236,7 @@ def is_categorical(dtype: Any) -> bool:
 
 def _convert(values: Any, name: str) -> NDArray[Any]:
     if type(values) is not np.ndarray:
+        values = collected(values, name)
         if hasattr(type(values), "toarray"):
             raise TypeError(
                 f"{name} is a sparse matrix, which only OLS and Ridge take, as X; pass {name}.toarray()"
@@ -233,7 +245,6 @@ def _convert(values: Any, name: str) -> NDArray[Any]:
             raise TypeError(
                 f"{name} must hold real numbers, but it is a factor, which only OLS and Ridge take"
             )
-        require_collected(values, name)
         if is_frame(values):
             return _convert_frame(values, name)
         require_unmasked(values, name)
@@ -288,21 +299,30 @@ def _check_weights(weights: Floats, min_rows: int) -> Floats:
     if weights.ndim != 1:
         raise ValueError(f"weights must be 1-D, one number a row; its shape is {weights.shape}")
     weights = np.ascontiguousarray(weights)
-    least, most = float(weights.min()), float(weights.max())
+    least, most = float(weights.min(initial=math.inf)), float(weights.max(initial=0))
     if not (least >= 0 and most < math.inf):
         require_finite(weights, "weights")
         raise ValueError(f"weights has a negative value in row {np.argmax(weights < 0)}")
     if least == 0:
-        if (count := np.count_nonzero(weights)) < min_rows:
-            raise ValueError(f"weights is positive in {count} rows; it needs at least {min_rows}")
-        least = float(np.where(weights > 0, weights, most).min())
+        require_weighty_rows(int(np.count_nonzero(weights)), min_rows)
+        least = float(np.where(weights > 0, weights, math.inf).min())
+    require_like_weights(least, most, lambda value: int(np.argmax(weights == value)))
+    return weights
+
+
+def require_weighty_rows(count: int, min_rows: int) -> None:
+    if count < min_rows:
+        raise ValueError(f"weights is positive in {count} rows; it needs at least {min_rows}")
+
+
+def require_like_weights(least: float, most: float, row_of: Callable[[float], int]) -> None:
+    """From the extremes of the positive ones."""
     if most > MAX_WEIGHT_RATIO or least < max(most, 1) / MAX_WEIGHT_RATIO:
-        row = np.argmax(weights == (most if most > MAX_WEIGHT_RATIO else least))
+        value = most if most > MAX_WEIGHT_RATIO else least
         raise ValueError(
-            f"weights has {weights[row]:g} in row {row}; positive weights must lie within a factor "
+            f"weights has {value:g} in row {row_of(value)}; positive weights must lie within a factor "
             f"{MAX_WEIGHT_RATIO:g} of 1 and of each other. Rescale them, or set the least to 0"
         )
-    return weights
 
 
 def column_names(values: Any) -> Any:

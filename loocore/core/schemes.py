@@ -114,7 +114,16 @@ def _usable(folds: Folds, data: Data) -> Folds | None:
 
 
 def _require_training_rows(folds: Folds, name: str, part: str, data: Data) -> None:
-    if folds.count < 2:
+    require_two_folds(folds.count, name, part)
+    if data.weights is not None:
+        require_two_weighty_folds(int(np.count_nonzero(np.bincount(folds.labels, data.weights))), part)
+
+
+def require_two_folds(count: int, name: str = "folds", part: str = "fold") -> None:
+    if count < 2:
         raise ValueError(f"{name} puts every row in one {part}, which leaves nothing to fit on")
-    if data.weights is not None and np.count_nonzero(np.bincount(folds.labels, data.weights)) < 2:
+
+
+def require_two_weighty_folds(count: int, part: str = "fold") -> None:
+    if count < 2:
         raise ValueError(f"one {part} holds all rows of positive weight, which leaves nothing to fit on")

@@ -11,13 +11,13 @@ from loocore.core.inputs import (
     Data,
     as_data,
     as_floats,
+    collected,
     column_names,
     common_index,
     frame_columns,
     is_categorical,
     is_frame,
     is_missing,
-    require_collected,
     row_index,
 )
 from loocore.core.lazy import load, scipy
@@ -51,6 +51,7 @@ class SparseColumns:
 
 def read_table(X: Any, y: ArrayLike | None, weights: ArrayLike | None, min_rows: int) -> Data:
     """As `as_data`, but X may have factors or be sparse."""
+    X = collected(X, "X")
     dense, sparse = split_columns(X)
     if sparse is None:
         return as_data(dense, y, weights, min_rows)
@@ -62,9 +63,9 @@ def read_table(X: Any, y: ArrayLike | None, weights: ArrayLike | None, min_rows:
 
 def split_columns(X: Any, factor_places: Collection[int] | None = None) -> tuple[Any, SparseColumns | None]:
     """The dense numbers and the rest; or else X itself and None. By default, types tell which are factors."""
+    X = collected(X, "X")
     if hasattr(type(X), "tocsr"):
         return _split_matrix(X)
-    require_collected(X, "X")
     frame = as_frame(X)
     if not is_frame(frame):
         return X, None

@@ -11,8 +11,6 @@ from loocore.core.inputs import check_level
 from loocore.core.lazy import scipy
 from loocore.core.types import Floats
 from loocore.intervals.doubts import IntervalWarning
-from loocore.intervals.terms import Scored
-from loocore.native.common.scores import loss_moments
 
 _OPTIMISM = 3  # of one tuned parameter, in a loss's standard deviations over n; from simulation
 
@@ -46,23 +44,11 @@ class Estimate(NamedTuple):
         return 2 * float(scipy.special.stdtr(self.freedom, -t))
 
 
-def estimate(
-    mean: float,
-    losses: list[Scored],
-    centre: float,
-    unit: float,
-    dependence: float,
-    inflation: float,
-    weights: Floats | None,
-    mean_weight: float,
-    threads: int,
-) -> Estimate:
-    """The `losses` add up, and average `centre`. Those and `dependence` are in units of `unit`.
+def estimate(mean: float, moments: Floats, unit: float, dependence: float, inflation: float) -> Estimate:
+    """From the `loss_moments` about the mean. Those and `dependence` are in units of `unit`.
 
     Where the dependence is not known, `inflation` stands in for it, as a share of the variance.
     """
-    first, second = [*losses, None][:2]
-    moments = loss_moments(first, second, weights, 1 / mean_weight, centre, threads)
     if not np.isfinite(moments).all():
         raise FloatingPointError
     total, weight_squares, squares, cubes = moments.tolist()

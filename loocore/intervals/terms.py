@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement, product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,10 @@ _SAMPLED_RESPONSES = 8  # of more than that
 _NOISE = 1e-13  # of the terms' total size
 
 
+# How many responses each chosen one stands for, and what makes their pairs stand for all pairs.
+ResponseSample = tuple[dict[int, float], float]
+
+
 class Scored(NamedTuple):
     """`factor * score(values)`, summed over columns."""
 
@@ -26,12 +30,25 @@ class Scored(NamedTuple):
     factor: float
 
 
+class CrossSums(Protocol):
+    """What some rows give to a cross term."""
+
+    def plus(self, other: Any) -> "CrossSums": ...
+
+    def total(self) -> float:
+        """The cross term, once these are of all rows."""
+
+
 class Smoother(ABC):
     """The matrix S, whose row i has the weight of each other row in row i's held-out fit."""
 
     @abstractmethod
     def cross(self, a: "Term", b: "Term") -> float:
         """The sum over i != j of `w_i w_j a_ij b_ji`. `a` has this smoother, and `b` one that it meets."""
+
+    def cross_sums(self, a: "Term", b: "Term") -> CrossSums:
+        """For a smoother that holds one chunk of the rows."""
+        raise NotImplementedError
 
     def meets(self, other: Any) -> bool:
         """Whether their cross term is within reach. Leaving it out widens the interval of a comparison."""
@@ -69,8 +86,17 @@ class Term(NamedTuple):
 
 def dependence(sides: list[tuple[list[Effect], Scored]]) -> float:
     """C, the sum over i != j of `w_i w_j a_ij a_ji`, for the sum of the sides' losses; or 0 if negative."""
-    rows = len(sides[0][1].values)
-    counts, pair_factor = _sampled_responses(sides[0][1])
+    values, score, _ = sides[0][1]
+    slopes = values.reshape(len(values), -1)
+    sample = sample_responses(slopes.shape[1], score, lambda: np.abs(slopes).mean(axis=0))
+    return total_dependence([n * a.smoother.cross(a, b) for n, a, b in paired_terms(sides, sample)])
+
+
+def paired_terms(
+    sides: list[tuple[list[Effect], Scored]], sample: ResponseSample
+) -> list[tuple[float, Term, Term]]:
+    """The pairs whose cross terms make up C, and how many times each counts."""
+    rows, (counts, pair_factor) = len(sides[0][1].values), sample
     terms: dict[int, list[Term]] = {response: [] for response in counts}
     for effects, loss in sides:
         for smoother, residuals, responses in effects:
@@ -80,22 +106,21 @@ def dependence(sides: list[tuple[list[Effect], Scored]]) -> float:
                     own = loss._replace(values=loss.values.reshape(rows, -1)[:, response])
                     terms[response].append(Term(smoother, column, own))
     pairs = _pairs(list(terms.values()), list(counts.values()), pair_factor)
-    parts = [n * a.smoother.cross(a, b) for n, a, b in pairs if a.smoother.meets(b.smoother)]
+    return [(n, a, b) for n, a, b in pairs if a.smoother.meets(b.smoother)]
+
+
+def total_dependence(parts: list[float]) -> float:
     if not all(map(math.isfinite, parts)):
         raise FloatingPointError
     return total if (total := sum(parts)) > _NOISE * sum(map(abs, parts)) else 0.0
 
 
-def _sampled_responses(loss: Scored) -> tuple[dict[int, float], float]:
-    """How many responses each chosen one stands for, and what makes their pairs stand for all pairs.
-
-    Of many, a few are taken at even steps through their summed losses.
-    """
-    values = loss.values.reshape(len(loss.values), -1)
-    if values.shape[1] <= _MAX_RESPONSES:
-        return dict.fromkeys(range(values.shape[1]), 1.0), 1.0
-    sizes = np.abs(values).mean(axis=0)
-    sizes = np.maximum(sizes / (sizes.max() or 1), 1e-50) ** (2 if loss.score == SQUARE else 1)
+def sample_responses(count: int, score: int, mean_slopes: Callable[[], Floats]) -> ResponseSample:
+    """Of many, a few are taken at even steps through their summed losses, as their slopes' sizes tell."""
+    if count <= _MAX_RESPONSES:
+        return dict.fromkeys(range(count), 1.0), 1.0
+    sizes = mean_slopes()
+    sizes = np.maximum(sizes / (sizes.max() or 1), 1e-50) ** (2 if score == SQUARE else 1)
     shares = sizes / sizes.sum()
     steps = (np.arange(_SAMPLED_RESPONSES) + 0.5) / _SAMPLED_RESPONSES
     chosen, hits = np.unique(np.searchsorted(shares.cumsum(), steps), return_counts=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,34 +13,42 @@ from loocore.intervals.estimate import Estimate
 
 _FITTED_UNITS = 4  # the least inflation, times the number of units; from simulation
 _FEW_UNITS = 9
-_SERIAL_ROWS = 20_000  # enough to tell
+SERIAL_ROWS = 20_000  # enough to tell
 
 
-def unit_totals(terms: Floats, shares: Floats, labels: NDArray[np.int32]) -> tuple[Floats, Floats]:
-    """Each unit's sum of terms that add up to 0, enlarged for its own part in the mean; and its share."""
-    own = np.bincount(labels, shares).astype(float)
-    return np.bincount(labels, terms) / np.sqrt(np.maximum(1 - own, 1e-16)), own
+class UnitSums(NamedTuple):
+    """Over some rows. Each has a share of the weight, and a term: that times its loss less the mean."""
+
+    terms: Floats  # in each unit
+    shares: Floats  # in each unit
+    squares: float  # of all terms
+
+    @classmethod
+    def of(cls, terms: Floats, shares: Floats, labels: NDArray[np.int32], count: int) -> "UnitSums":
+        own = np.bincount(labels, shares, count).astype(float)
+        return cls(np.bincount(labels, terms, count).astype(float), own, float((terms * terms).sum()))
+
+    def plus(self, other: "UnitSums") -> "UnitSums":
+        return UnitSums(self.terms + other.terms, self.shares + other.shares, self.squares + other.squares)
+
+    @property
+    def totals(self) -> Floats:
+        """Each unit's sum of terms, enlarged for its own part in the mean."""
+        return self.terms / np.sqrt(np.maximum(1 - self.shares, 1e-16))
 
 
 def estimate_by_units(
-    by_rows: Estimate,
-    deviations: Floats,
-    scale: float,
-    shared_part: Callable[[], float],
-    weights: Floats | None,
-    labels: NDArray[np.int32],
+    by_rows: Estimate, sums: UnitSums, scale: float, shared_part: Callable[[], float]
 ) -> Estimate:
-    """`deviations` are the rows' losses less their mean, over `scale`.
+    """The terms in `sums` are in units of `scale`.
 
     `shared_part` gives the part of the risk that comes from what the rows of a unit have in common.
     """
-    shares = np.full(len(labels), 1 / len(labels)) if weights is None else weights / weights.sum()
-    terms = shares * deviations
-    totals, own = unit_totals(terms, shares, labels)
+    totals, own = sums.totals, sums.shares
     squares, cubes = float((totals * totals).sum()), float((totals * totals * totals).sum())
     count = 1 / float((own * own).sum())  # of equal units that would be as informative
     # Units covary through the fits as rows do. A factor on the variance acts twice on that covariance.
-    design_effect = max(squares / max(float((terms * terms).sum()), 1e-300), 1)
+    design_effect = max(squares / max(sums.squares, 1e-300), 1)
     inflation = max(by_rows.dependence * design_effect + by_rows.inflation, _FITTED_UNITS / count)
     skew = cubes / squares**1.5 if squares > 1e-60 else 0.0
     error, freedom = scale * math.sqrt(squares * (1 + inflation)), max(count - 1, 1.0)
@@ -61,7 +70,7 @@ def share_between_units(residuals: Floats, labels: NDArray[np.int32]) -> float:
 def serial_correlation(residuals: Floats, weights: Floats | None) -> float | None:
     """Between each row's residuals and the next's, if it is beyond chance and large enough to matter."""
     counted = residuals if weights is None or weights.all() else residuals[weights > 0]
-    columns = counted[:_SERIAL_ROWS].reshape(min(len(counted), _SERIAL_ROWS), -1)
+    columns = counted[:SERIAL_ROWS].reshape(min(len(counted), SERIAL_ROWS), -1)
     scaled = columns / np.maximum(np.abs(columns).max(axis=0), 1e-300)
     centred = scaled - scaled.mean(axis=0)
     correlation = float((centred[1:] * centred[:-1]).sum() / max((centred * centred).sum(), 1e-300))

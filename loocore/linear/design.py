@@ -81,7 +81,7 @@ class Design(NamedTuple):
     def responses(self) -> Floats:
         """y as a matrix."""
         assert self.y is not None
-        return self.y.reshape(len(self.y), -1)
+        return self.y if self.y.ndim == 2 else self.y[:, None]
 
     @property
     def response_shift(self) -> Floats:

@@ -53,7 +53,8 @@ class Hat(Smoother):
     def _dense_form(self, data: Data) -> "_Form":
         design = Design.of(data.X, data.y, data.weights, self._intercept)
         if not design.is_wide:
-            return _Thin(design, self._alpha, self._threads)
+            terms = Design.of(data.X, None, data.weights, self._intercept)
+            return Thin(terms, *hat_transform(design, self._alpha, self._threads), self._threads)
         if design.terms >= large.MANY_COLUMNS:
             with suppress(Untrusted):
                 return _Whole(_by_rows(large.dual_of(design, self._threads), self._alpha))
@@ -62,8 +63,8 @@ class Hat(Smoother):
     @algebra
     def cross(self, a: Term, b: Term) -> float:
         own, other, weights = self.form, b.smoother.form, self._data.weights
-        if isinstance(own, _Thin) and isinstance(other, _Thin):
-            return own.cross(a._replace(smoother=own), None if a is b else b._replace(smoother=other))
+        if isinstance(own, Thin) and isinstance(other, Thin):
+            return own.sums(a, b, other).total()
         u, v = a.against(b, weights), b.against(a, weights)
         if isinstance(own, _Whole) or isinstance(other, _Whole):
             return float(np.einsum("i,ij,ji,j", u, own.matrix, other.matrix, v))
@@ -114,25 +115,44 @@ class _InParts(_Parted):
         return _off_diagonal(sum(part.whole() for part in self.parts) * (self.gains / roots)[:, None] * roots)
 
 
-class _Thin(_Parted):
-    """H = Q Q' for the weighted rows, where `transform` maps the terms to Q."""
+class HatSums(NamedTuple):
+    """What some rows give to the cross term of two hat matrices."""
 
-    def __init__(self, design: Design, alpha: float, threads: int) -> None:
-        self.design, self._threads = Design.of(design.X, None, design.weights, design.intercept), threads
-        self.transform, self.triangular = hat_transform(design, alpha, threads)
+    grams: Floats
+    diagonal: float
+    # Rows of high leverage, whose diagonal terms are too large to subtract: their coordinates and factors.
+    stiff: list[tuple[Floats, Floats, Floats, Floats]]
 
-    def cross(self, a: Term, second: Term | None) -> float:
-        """The terms have these forms as their smoothers."""
-        b, weights = second or a, self.design.weights
-        other = b.smoother
-        grams, diagonal, stiff = hat_grams([a] if a is b else [a, b], self._threads)
-        total = np.einsum("ij,ij", grams[0], grams[-1]) - diagonal  # not BLAS, whose threads would wake
-        if stiff:  # rows of high leverage, whose diagonal terms are too large to subtract
-            left, right = self.coordinates(stiff), other.coordinates(stiff)
-            u, v = a.against(b, weights, stiff) * _gain(left), b.against(a, weights, stiff) * _gain(right)
+    def plus(self, other: "HatSums") -> "HatSums":
+        return HatSums(self.grams + other.grams, self.diagonal + other.diagonal, self.stiff + other.stiff)
+
+    def total(self) -> float:
+        grams = self.grams
+        total = np.einsum("ij,ij", grams[0], grams[-1]) - self.diagonal  # not BLAS, whose threads would wake
+        if self.stiff:
+            left, right, u, v = map(np.concatenate, zip(*self.stiff, strict=True))
             total += u @ (left @ grams[-1] * right).sum(axis=1) + v @ (left @ grams[0] * right).sum(axis=1)
             total += u @ _off_diagonal((left @ left.T) * (right @ right.T)) @ v
         return float(total)
+
+
+class Thin(_Parted):
+    """H = Q Q' for the weighted rows, where `transform` maps the terms to Q. The design has no y."""
+
+    def __init__(self, design: Design, transform: Floats, triangular: bool, threads: int) -> None:
+        self.design, self.transform, self.triangular, self._threads = design, transform, triangular, threads
+
+    def sums(self, a: Term, b: Term, other: "Thin") -> HatSums:
+        """`a` is a term of this form, and `b` of the other."""
+        terms = (
+            [a._replace(smoother=self)] if a is b else [a._replace(smoother=self), b._replace(smoother=other)]
+        )
+        grams, diagonal, stiff = hat_grams(list(terms), self._threads)
+        if not stiff:
+            return HatSums(grams, diagonal, [])
+        left, right, weights = self.coordinates(stiff), other.coordinates(stiff), self.design.weights
+        u, v = a.against(b, weights, stiff) * _gain(left), b.against(a, weights, stiff) * _gain(right)
+        return HatSums(grams, diagonal, [(left, right, u, v)])
 
     def _mapped(self, rows: Any) -> Floats:
         shifted = self.design.X[rows] - self.design.shift
@@ -156,7 +176,7 @@ class _Thin(_Parted):
         return np.einsum("ij,ij->i", self.parts[0].rows, self.parts[0].rows)
 
 
-_Form = _Whole | _InParts | _Thin
+_Form = _Whole | _InParts | Thin
 
 
 def hat_transform(design: Design, alpha: float, threads: int) -> tuple[Floats, bool]:
@@ -165,10 +185,7 @@ def hat_transform(design: Design, alpha: float, threads: int) -> tuple[Floats, b
         factor = gram_solution(Design.of(design.X, None, design.weights, design.intercept), alpha, threads)
         if factor is not None:
             return factor, True
-    spectrum = _spectrum(design, threads)
-    factor = spectrum.orthonormal()[0]
-    factor[design.first_slope :] *= np.sqrt(spectrum.shrinks(alpha))[:, None]
-    return factor, False
+    return _spectrum(design, threads).hat_transform(alpha), False
 
 
 def _spectrum(design: Design, threads: int) -> Spectrum:

@@ -1,5 +1,6 @@
 """A fitted linear model: its predictions, and its coefficients by name."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from loocore.core.arrays import raise_unless_finite
-from loocore.core.inputs import Data, column_names, is_frame
+from loocore.core.gathering import is_dask
+from loocore.core.inputs import Data, collected, column_names, is_frame
 from loocore.core.lazy import cached_property, scipy
 from loocore.core.printing import aligned, label, listed
 from loocore.core.quiet import quietly
@@ -150,9 +152,18 @@ class LinearFit(FittedRegression):
         self.data = Data(data.X.copy("K"), y, weights, sparse=data.sparse)
 
     def predict(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        if is_dask(X) and not self._effects:
+            return self.without_data()._predict_lazily(X, n_threads)  # noqa: SLF001
         if not (self._effects or hasattr(type(X), "tocsr")):
             return super().predict(X, n_threads=n_threads)
         return self._in_table(self._values_in, X, n_threads)
+
+    def without_data(self) -> "LinearFit":
+        """A small copy, which only predicts."""
+        light = copy.copy(self)
+        for name in "data", "_sandwiches":
+            vars(light).pop(name, None)
+        return light
 
     def standard_error(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
         if not (self._effects or hasattr(type(X), "tocsr")):
@@ -201,7 +212,7 @@ class LinearFit(FittedRegression):
     def _in_table(
         self, evaluate: Callable[[Data, int], Floats], X: ArrayLike, n_threads: int | None
     ) -> Floats:
-        table = as_frame(X)
+        table = as_frame(collected(X, "X"))
         if self._effects and not is_frame(table):
             raise TypeError(
                 f"the model has factors, so X must be a data frame with the columns {self.columns}"

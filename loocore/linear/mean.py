@@ -1,17 +1,22 @@
 """The sample mean, which is least squares on no columns."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from loocore.chunk_protocol import Chunked, ChunkedRows
 from loocore.core.arrays import raise_unless_finite
+from loocore.core.gathering import is_dask
 from loocore.core.inputs import Data, response_names
 from loocore.core.schemes import Scheme
 from loocore.core.types import Floats
 from loocore.intervals.terms import Effect
 from loocore.linear import routes, solving
+from loocore.linear.chunked.ridge import ChunkedRidge
 from loocore.linear.effects import Hat
 from loocore.linear.fits import LinearFit
 from loocore.losses import RESPONSE_LOSSES, HeldOut, Loss
@@ -29,6 +34,13 @@ class MeanFit(Fitted):
         super().keep_input(X, data, threads)
         self._line.keep_input(X, Data(data.X[:, :0], data.y, data.weights), threads)
 
+    def predict(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        if not is_dask(X):
+            return super().predict(X, n_threads=n_threads)
+        light = copy.copy(self)
+        light._line = self._line.without_data()  # noqa: SLF001
+        return light._predict_lazily(X, n_threads)  # noqa: SLF001
+
     def standard_error(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
         """That of `mean`, at every row. See `FittedRegression.standard_error`."""
         return self._at(self.errors_at, X, n_threads)
@@ -40,6 +52,14 @@ class MeanFit(Fitted):
     def values_at(self, X: Floats, threads: int) -> Floats:
         raise_unless_finite(X)
         return np.full((len(X), *np.shape(self.mean)), self.mean)
+
+
+class _ChunkedMean(ChunkedRidge):
+    def __init__(self, rows: ChunkedRows) -> None:
+        super().__init__(True, 0.0, rows, uses_X=False)
+
+    def fit(self) -> MeanFit:
+        return MeanFit(super().fit())
 
 
 @dataclass(frozen=True)
@@ -60,6 +80,9 @@ class Mean(Model):
 
     def form(self) -> Form:
         return Form("mean")
+
+    def by_chunks(self) -> Callable[[ChunkedRows], Chunked]:
+        return _ChunkedMean
 
     def read(self, X: ArrayLike, y: ArrayLike | None, weights: ArrayLike | None, min_rows: int = 2) -> Data:
         data = Model.read(self, X, y, weights, min_rows)

@@ -1,6 +1,7 @@
 """The cross-validated risk of ridge regression as a function of its penalty."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,27 +13,31 @@ from loocore.core.folds import Folds
 from loocore.core.lazy import cached_property
 from loocore.core.types import Floats
 from loocore.linear.deletions import MAX_KEPT_FITS
-from loocore.linear.design import FLAT, Design
+from loocore.linear.design import FLAT, Design, Spread
 from loocore.linear.routes import Validation
-from loocore.linear.spectrum import Spectrum
+from loocore.linear.spectrum import Spectrum, shrinks_of
 from loocore.losses import PLAIN, FunctionLoss, HeldOut, Loss
 from loocore.native.common.scores import mean_score
 from loocore.native.linear.downdate import linear_predict
 from loocore.native.linear.path import path_losses
 
 LONG_STEP = 10**0.5  # of a scan in which each penalty costs a cross-validation
-_BATCH = 64  # penalties a pass
+BATCH = 64  # penalties a pass
 _MANY_TERMS = 32  # from here on, mapping the rows anew in each pass costs more than keeping them
 
 
 def penalty_span(design: Design, spectrum: Spectrum, deleted: list[Spectrum]) -> tuple[float, float]:
     """From the spectrum of the design, and those without the rows that dominate it."""
+    return span_of(len(design.X), design.is_wide, spectrum, deleted)
+
+
+def span_of(rows: int, is_wide: bool, spectrum: Spectrum, deleted: list[Spectrum]) -> tuple[float, float]:
     if len(spectrum.values) == 0:
         return 1 / FLAT, FLAT
     least = min(fit.values.min(initial=np.inf) for fit in [spectrum, *deleted])
     # The best penalty falls with the noise, which is what the fit leaves of y.
     unexplained = 1 - (norms(spectrum.projected) * spectrum.spread.scale) ** 2
-    depth = 1 / FLAT if design.is_wide else unexplained.min() / len(design.X) / 100
+    depth = 1 / FLAT if is_wide else unexplained.min() / rows / 100
     ends = least**2 * np.clip(depth, 1e-16, 1 / FLAT), spectrum.values.max() ** 2 * FLAT
     return float(np.clip(ends[0], 1e-300, 1e290)), float(np.clip(ends[1], 1e-290, 1e300))
 
@@ -50,8 +55,8 @@ class Path(ABC):
         """The risk at each penalty, with a column for each response."""
         penalties = np.asarray(alphas, dtype=float).ravel()
         risks = np.empty((len(penalties), self._design.responses.shape[1]))
-        for start in range(0, len(penalties), _BATCH):
-            risks[start : start + _BATCH] = self._batch(penalties[start : start + _BATCH])
+        for start in range(0, len(penalties), BATCH):
+            risks[start : start + BATCH] = self._batch(penalties[start : start + BATCH])
         return risks
 
     @abstractmethod
@@ -97,7 +102,7 @@ class RidgePath(Path):
         if self._refits_all:
             return [fit for _, (_, fit) in validation.every_deletion.refits(list(range(validation.count)))]
         rows = Validation(self._design, None, self._threads)
-        suspects = self._sweep(np.zeros(1))[1]
+        suspects = self._sweep.totals(np.zeros(1))[1]
         if not suspects or len(core := rows.deletions(suspects).core) == 0:
             return []
         return [Spectrum(core, self._design, self._threads)]
@@ -115,33 +120,50 @@ class RidgePath(Path):
         validation.require_no_underflow(alphas)
         if self._refits_all:
             return validation.every_deletion.losses(alphas, score) / self._weight
-        totals, suspects = self._sweep(alphas)
+        totals, suspects = self._sweep.totals(alphas)
         if suspects:
             totals += validation.deletions(suspects).losses(alphas, score)
         return totals / self._weight
 
-    def _sweep(self, alphas: Floats) -> tuple[Floats, list[int]]:
+    @cached_property
+    def _sweep(self) -> "Sweep":
+        return Sweep(self._design, Axes.of(self._spectrum), self._loss.score, self._threads)
+
+
+class Axes(NamedTuple):
+    """What a sweep needs of a spectrum."""
+
+    transform: Floats  # from the terms to orthonormal coordinates
+    projected: Floats  # y in those
+    values: Floats
+    spread: Spread
+
+    @classmethod
+    def of(cls, spectrum: Spectrum) -> "Axes":
+        return cls(*spectrum.orthonormal(), spectrum.values, spectrum.spread)
+
+
+class Sweep:
+    """Over some or all of the rows of a fit, for many penalties at once."""
+
+    def __init__(self, design: Design, axes: Axes, score: int, threads: int) -> None:
+        self._axes, self._score, self._threads = axes, score, threads
+        self._design = design
+        self._transform: Floats | None = axes.transform  # None once the rows are in orthonormal coordinates
+        if len(axes.transform) >= _MANY_TERMS:
+            (n, p), origin = design.X.shape, np.zeros(len(axes.transform))
+            mapped = np.empty((n, len(origin)), order="F")
+            terms = design._replace(y=None, shift=np.r_[design.shift[:p], origin])
+            linear_predict(terms, axes.transform, mapped, None, threads)
+            self._design = Design(mapped, design.y, design.weights, False, np.r_[origin, design.shift[p:]])
+            self._transform = None
+
+    def totals(self, alphas: Floats) -> tuple[Floats, list[int]]:
         """Summed leave-one-out losses, except of the suspect rows, which are the same for all penalties."""
-        spectrum, (design, transform, projected) = self._spectrum, self._orthonormal
-        shrinks = np.ones((len(alphas) + 1, spectrum.rank))
-        shrinks[:-1, spectrum.first_slope :] = spectrum.shrinks(alphas)
+        _, projected, values, spread = self._axes
+        shrinks = np.ones((len(alphas) + 1, len(projected)))
+        shrinks[:-1, len(projected) - len(values) :] = shrinks_of(values, alphas)
         coefficients = np.vstack([shrinks[:-1] * response for response in projected.T])
         return path_losses(
-            design, coefficients, self._loss.score, self._threads, transform, shrinks, spectrum.spread
-        )
-
-    @cached_property
-    def _orthonormal(self) -> tuple[Design, Floats | None, Floats]:
-        """The rows, a map to orthonormal coordinates unless they are in those, and y's coordinates."""
-        design, (transform, projected) = self._design, self._spectrum.orthonormal()
-        if len(transform) < _MANY_TERMS:
-            return design, transform, projected
-        (n, p), origin = design.X.shape, np.zeros(len(transform))
-        mapped = np.empty((n, len(transform)), order="F")
-        terms = design._replace(y=None, shift=np.r_[design.shift[:p], origin])
-        linear_predict(terms, transform, mapped, None, self._threads)
-        return (
-            Design(mapped, design.y, design.weights, False, np.r_[origin, design.shift[p:]]),
-            None,
-            projected,
+            self._design, coefficients, self._score, self._threads, self._transform, shrinks, spread
         )

@@ -36,9 +36,7 @@ def tune_penalty(search: Search, model: "Ridge") -> list[Curve]:
     data, folds, loss, threads = search.data, search.folds, search.loss, search.threads
     intercept = model.intercept
     if search.grid is not None:
-        if search.grid.ndim != 1:
-            raise ValueError(f"grid must list one penalty a point; its shape is {search.grid.shape}")
-        search = replace(search, grid=as_magnitudes(search.grid))
+        search = replace(search, grid=as_penalties(search.grid))
     if data.sparse is not None:
         table = Table.of(data, intercept)
         return sparse.run(
@@ -63,6 +61,16 @@ def tune_penalty(search: Search, model: "Ridge") -> list[Curve]:
         else RidgePath(design, folds, loss, threads)
     )
     return _curves(path, search, model)
+
+
+def as_penalties(grid: Floats) -> Floats:
+    if grid.ndim != 1:
+        raise ValueError(f"grid must list one penalty a point; its shape is {grid.shape}")
+    return as_magnitudes(grid)
+
+
+def scan_of(low: float, high: float, step: float) -> Floats:
+    return np.geomspace(low, high, math.ceil((math.log(high) - math.log(low)) / math.log(step)) + 1)
 
 
 def _curves(path: Path, search: Search, model: "Ridge") -> list[Curve]:
@@ -90,8 +98,7 @@ def _scan(path: Path, search: Search, model: "Ridge") -> Floats:
         if data.sparse is None:
             require_variation(data.X, "X", data.weights)
         require_variation(data.y, "y", data.weights)
-    low, high = path.span()
-    return np.geomspace(low, high, math.ceil((math.log(high) - math.log(low)) / math.log(path.step)) + 1)
+    return scan_of(*path.span(), path.step)
 
 
 def _refined_together(path: Path, search: Search, model: "Ridge", grid: Floats, risks: Floats) -> list[Curve]:

@@ -1,17 +1,21 @@
 """Least squares and ridge regression."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from loocore.chunk_protocol import Chunked, ChunkedRows
 from loocore.core.curve import Curve
 from loocore.core.inputs import Data, check_number
 from loocore.core.schemes import Scheme
 from loocore.core.tables import read_table
 from loocore.intervals.terms import Effect
 from loocore.linear import solving
+from loocore.linear.chunked.ridge import ChunkedRidge
 from loocore.linear.fits import LinearFit
 from loocore.linear.penalty import tune_penalty
 from loocore.losses import HeldOut, Loss
@@ -79,6 +83,9 @@ class OLS(_LeastSquares):
     def form(self) -> Form:
         return Form("ols", self.intercept)
 
+    def by_chunks(self) -> Callable[[ChunkedRows], Chunked]:
+        return partial(ChunkedRidge, self.intercept, 0.0)
+
 
 @dataclass(frozen=True)
 class Ridge(_LeastSquares):
@@ -121,13 +128,13 @@ class Ridge(_LeastSquares):
         object.__setattr__(self, "alpha", alpha)
 
     def fit_data(self, data: Data, threads: int) -> LinearFit:
-        return solving.fit(data, self.intercept, self._penalty(), threads)
+        return solving.fit(data, self.intercept, solving.required(self.alpha), threads)
 
     def hold_out(self, data: Data, folds: Scheme, loss: Loss, threads: int) -> HeldOut:
-        return solving.hold_out(data, self.intercept, self._penalty(), folds, threads)
+        return solving.hold_out(data, self.intercept, solving.required(self.alpha), folds, threads)
 
     def effects(self, data: Data, held: HeldOut, loss: Loss, threads: int) -> list[Effect]:
-        return solving.effects(data, self.intercept, self._penalty(), held.residuals, threads)
+        return solving.effects(data, self.intercept, solving.required(self.alpha), held.residuals, threads)
 
     def form(self) -> Form:
         return Form("ridge", self.intercept, self.alpha)
@@ -135,9 +142,5 @@ class Ridge(_LeastSquares):
     def tune(self, search: Search) -> list[Curve]:
         return tune_penalty(search, self)
 
-    def _penalty(self) -> solving.Penalty:
-        if self.alpha is None:
-            raise ValueError(
-                "Ridge has no alpha: give one, as in Ridge(1.0), or let select(Ridge(), X, y) choose"
-            )
-        return self.alpha
+    def by_chunks(self) -> Callable[[ChunkedRows], Chunked]:
+        return partial(ChunkedRidge, self.intercept, self.alpha)

@@ -15,7 +15,7 @@ from loocore.linear.blocks import Rows
 from loocore.linear.deletions import Deletions
 from loocore.linear.design import MAX_SIDE, Design, Spread
 from loocore.linear.spectrum import Spectrum
-from loocore.linear.underflow import Magnitudes, is_plainly_in_range
+from loocore.linear.underflow import Magnitudes, is_plainly_in_range, require_fit_in_range
 from loocore.linear.windows import Windows
 from loocore.losses import HeldOut
 from loocore.native.linear.downdate import downdated_folds
@@ -43,10 +43,7 @@ def solve(design: Design, alpha: float, threads: int) -> Floats:
 @algebra
 def _solve_by_spectrum(design: Design, alpha: float, threads: int) -> Floats:
     condensed = design.condensed(threads)
-    if not is_plainly_in_range(design, condensed):
-        magnitudes = Magnitudes(design, threads)
-        if alpha == 0:
-            magnitudes.require_visible_columns(holds_out=False)
+    require_fit_in_range(design, condensed, alpha, threads)
     return Spectrum(condensed, design, threads).coefficients(alpha)
 
 
@@ -205,15 +202,14 @@ class Validation:
             held.leverage = self.every_deletion.leverage(float(alpha)) if one_penalty_loo else None
             return held
         spectrum = self.spectrum
-        transform, projected = spectrum.orthonormal()
         if one_penalty_loo:
             held.leverage = np.empty(len(design.X))
-            transform[design.first_slope :] *= np.sqrt(spectrum.shrinks(alpha))[:, None]
-            solution = np.vstack([transform, spectrum.coefficients(float(alpha))])
+            solution = np.vstack([spectrum.hat_transform(float(alpha)), spectrum.coefficients(float(alpha))])
             suspects = transformed_loo(design, solution, spectrum.spread, held, self.threads).tolist()
         elif spectrum.rank == 0:  # X is all zeros, and so is every fit
             return HeldOut(np.zeros_like(design.y), np.array(design.y))
         else:
+            transform, projected = spectrum.orthonormal()
             unit = float(np.max(alpha))  # keeps the penalties in range at any scale
             penalties = spectrum.penalties(unit)
             total = np.vstack([np.eye(spectrum.rank), projected.T])

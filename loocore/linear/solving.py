@@ -1,5 +1,6 @@
 """Ridge regression on any X, dense or sparse, with one penalty or with one for each response."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -32,19 +33,26 @@ class _Solved(NamedTuple):
     undetermined: Sequence[int] = ()  # dense columns that the sparse ones are known to explain wholly
 
 
+def required(alpha: Penalty | None) -> Penalty:
+    if alpha is None:
+        raise ValueError(
+            "Ridge has no alpha: give one, as in Ridge(1.0), or let select(Ridge(), X, y) choose"
+        )
+    return alpha
+
+
 def fit(data: Data, intercept: bool, alpha: Penalty, threads: int) -> LinearFit:
     design = Design.of(data.X, data.y, data.weights, intercept)
     coefficients, undetermined = _solve(data, design, alpha, threads)
-    sandwiches = partial(_sandwiches, intercept, alpha)
-    return LinearFit(design, coefficients, data.sparse, undetermined, sandwiches)
+    return LinearFit(design, coefficients, data.sparse, undetermined, partial(sandwiches, intercept, alpha))
 
 
-def _sandwiches(intercept: bool, alpha: Penalty, data: Data, threads: int) -> list[tuple[Rows, Sandwich]]:
+def sandwiches(intercept: bool, alpha: Penalty, data: Data, threads: int) -> list[tuple[Rows, Sandwich]]:
     """For each distinct penalty, the responses that have it and their standard errors."""
     residuals = np.asarray(hold_out(data, intercept, alpha, None, threads).residuals).reshape(len(data.X), -1)
     return [
         (columns, Sandwich(data, intercept, one, residuals[:, columns], threads))
-        for one, columns in _responses_by_penalty(np.broadcast_to(alpha, residuals.shape[1]))
+        for one, columns in responses_by_penalty(np.broadcast_to(alpha, residuals.shape[1]))
     ]
 
 
@@ -53,7 +61,7 @@ def _solve(data: Data, design: Design, alpha: Penalty, threads: int) -> _Solved:
         return _Solved(routes.solve(design, alpha, threads))
     if isinstance(alpha, float):
         return _solve_table(data, Table.of(data, design.intercept), alpha, threads)
-    alphas = _for_each_response(alpha, data)
+    alphas = for_each_response(alpha, data)
     if len(set(alpha)) > _FEW_PENALTIES:
         if data.sparse is None:
             together = large.solve(design, alphas, threads)
@@ -91,7 +99,7 @@ def _solve_table(data: Data, table: Table, alpha: Penalty, threads: int) -> _Sol
 
 def hold_out(data: Data, intercept: bool, alpha: Penalty, scheme: Scheme, threads: int) -> HeldOut:
     if not isinstance(alpha, float):
-        return _hold_out_each(data, intercept, _for_each_response(alpha, data), scheme, threads)
+        return _hold_out_each(data, intercept, for_each_response(alpha, data), scheme, threads)
     if data.sparse is None:
         return routes.hold_out(data.X, data.y, data.weights, intercept, alpha, scheme, threads)
     return sparse.run(
@@ -145,18 +153,18 @@ def effects(
     residuals = np.reshape(np.asarray(residuals), (len(data.X), -1))
     return [
         Effect(Hat(data, intercept, one, threads), residuals[:, columns], columns)
-        for one, columns in _responses_by_penalty(np.array(alpha))
+        for one, columns in responses_by_penalty(np.array(alpha))
     ]
 
 
-def _for_each_response(alpha: tuple[float, ...], data: Data) -> Floats:
-    responses = np.asarray(data.y).size // len(data.X)
+def for_each_response(alpha: tuple[float, ...], data: Data) -> Floats:
+    responses = math.prod(np.asarray(data.y).shape[1:])
     if len(alpha) != responses:
         raise ValueError(f"alpha has {len(alpha)} values but y has {responses} responses")
     return np.array(alpha)
 
 
-def _responses_by_penalty(alphas: Floats) -> Iterator[tuple[float, Rows]]:
+def responses_by_penalty(alphas: Floats) -> Iterator[tuple[float, Rows]]:
     order = np.argsort(alphas, kind="stable")
     distinct, starts = np.unique(alphas[order], return_index=True)
     return zip(distinct.tolist(), np.split(order, starts[1:]), strict=True)
@@ -166,5 +174,5 @@ def _by_penalty(data: Data, alphas: Floats) -> Iterator[tuple[float, Rows, Data]
     """Each distinct penalty, the responses that have it, and the data with those alone."""
     y = np.reshape(np.asarray(data.y), (len(data.X), -1))
     return (
-        (alpha, columns, replace(data, y=y[:, columns])) for alpha, columns in _responses_by_penalty(alphas)
+        (alpha, columns, replace(data, y=y[:, columns])) for alpha, columns in responses_by_penalty(alphas)
     )

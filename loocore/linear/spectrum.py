@@ -121,7 +121,7 @@ class Spectrum:
 
     def shrinks(self, alphas: Floats | float) -> Floats:
         """The part of each coordinate that ridge regression keeps, along the last axis."""
-        return (self.values / np.hypot(self.values, np.sqrt(alphas)[..., None])) ** 2
+        return shrinks_of(self.values, alphas)
 
     def penalties(self, alpha: float) -> Floats:
         """On each of the orthonormal coordinates."""
@@ -152,10 +152,20 @@ class Spectrum:
         transform = np.vstack([np.eye(1, self.p + 1) / self.root_weight, transform])
         return transform, np.vstack([self.means[self.p :] * self.root_weight, self.projected])
 
+    def hat_transform(self, alpha: float) -> Floats:
+        """A map from the terms to coordinates whose products give the hat matrix."""
+        transform = self.orthonormal()[0]
+        transform[self.first_slope :] *= np.sqrt(self.shrinks(alpha))[:, None]
+        return transform
+
     def _on_terms(self, mixed: Floats) -> Floats:
         slopes = interruptible(mixed.shape, np.matmul, mixed.T, self._parts.basis.T)
         raise_unless_finite(slopes)
         return np.column_stack([-slopes @ self.means[: self.p], slopes]) if self.intercept else slopes
+
+
+def shrinks_of(values: Floats, alphas: Floats | float) -> Floats:
+    return (values / np.hypot(values, np.sqrt(alphas)[..., None])) ** 2
 
 
 def _wide_parts(X: Floats, y: Floats, threads: int) -> _Parts | None:

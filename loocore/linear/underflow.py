@@ -28,6 +28,13 @@ def is_plainly_in_range(design: Design, condensed: Floats, folds: Folds | None =
     return bool(always_visible.all() and max(np.abs(condensed).max(), np.abs(design.shift).max()) < _PLAIN)
 
 
+def require_fit_in_range(design: Design, condensed: Floats, alpha: float, threads: int) -> None:
+    if not is_plainly_in_range(design, condensed):
+        magnitudes = Magnitudes(design, threads)
+        if alpha == 0:
+            magnitudes.require_visible_columns(holds_out=False)
+
+
 class Magnitudes:
     """Of a design's columns. Making one raises ValueError if a response is too small."""
 

@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_array, column_or_1d
 
 from loocore.core.folds import Folds
-from loocore.core.inputs import require_unmasked
+from loocore.core.inputs import collected, require_unmasked
 from loocore.core.quiet import quiet_methods
 from loocore.core.splitters import Splits
 from loocore.core.types import Floats
@@ -144,6 +144,7 @@ class RidgeClassifierCV(ClassifierMixin, LinearEstimator):
         """
         self._check_options()
         metadata = gather(self, params, groups=groups)
+        y = collected(y, "y")
         table = self._training_table(X, y, sample_weight)
         require_unmasked(y, "y")
         labels = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=None, input_name="y")

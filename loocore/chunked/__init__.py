@@ -1,0 +1,1 @@
+"""What the verbs return for Dask data, for any model that works chunk by chunk."""

@@ -1,0 +1,1 @@
+"""Least squares on Dask data. docs/dask.md has the method."""
