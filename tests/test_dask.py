@@ -1,5 +1,7 @@
 import itertools
+import os
 import pickle
+import tracemalloc
 import warnings
 from collections import Counter
 from types import SimpleNamespace
@@ -496,3 +498,53 @@ def test_a_linear_model_gives_dask_arrays_even_if_it_gathers():
     assert_same(loo(Ridge(1.0), lazy(X[:5], 2), y[:5]), loo(Ridge(1.0), X[:5], y[:5]))
     assert isinstance(loo(OLS(), lazy(X), y, gap=2).to_frame(), dd.DataFrame)
     assert isinstance(loo(KernelRegression(1), lazy(X), y).residuals, np.ndarray)
+
+
+def test_labels_that_change_between_passes_are_refused():
+    X, y, _ = sample()
+    calls = itertools.count()
+    labels = lazy(np.arange(N) % 2, N).map_blocks(lambda own: own + 2 * next(calls), meta=np.zeros(0, int))
+    with pytest.raises(ValueError, match="folds has labels that it did not have"):
+        kfold(OLS(), lazy(X), y, folds=labels)
+
+
+@pytest.mark.allocator
+def test_memory_is_that_of_a_few_chunks():
+    table = da.random.default_rng(0).normal(size=(2_000_000, 5), chunks=(40_000, 5))
+    X, y = table[:, 1:], table[:, 0]
+    loo(OLS(), X[:100], y[:100]).interval()  # late imports
+    tracemalloc.start()
+    try:
+        result = kfold(OLS(), X, y, folds=3, rng=0)
+        result.interval(), result.residuals.max().compute()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 6 * table.blocks[0].nbytes
+
+
+def test_a_cluster_gives_the_same_bits_though_a_worker_dies(tmp_path):
+    from distributed import Client, LocalCluster
+
+    X, y, _ = sample(singletons=[150])
+    dd.from_pandas(pd.DataFrame(X, columns=list("abcde")).assign(y=y), 12).to_parquet(tmp_path / "data")
+    frame, flag, parent = dd.read_parquet(tmp_path / "data"), tmp_path / "killed", os.getpid()
+
+    def fatal_once(observed, prediction):
+        if y[200] in observed and os.getpid() != parent and not flag.exists():
+            flag.touch()
+            os.kill(os.getpid(), 9)
+        return np.abs(observed - prediction)
+
+    def bits():
+        X, y = frame[list("abcde")], frame.y
+        result = loo(OLS(), X, y, loss=fatal_once)
+        best = select(Ridge(), X, y, grid=[1, 10], folds=3, rng=0)
+        gathered = loo(KernelRegression(0.5), frame.a, y).risk
+        return result.risk, result.interval(), result.residuals.compute().tobytes(), best.risk, gathered
+
+    expected = bits()
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "local_directory": str(tmp_path)}
+    with LocalCluster(dashboard_address=None, **options) as cluster, Client(cluster):
+        assert bits() == expected
+    assert flag.exists()

@@ -94,6 +94,13 @@ def _labelled(labels: Any, rows: int) -> ChunkFolds:
     return ChunkFolds(_Numbered(source, distinct), len(distinct), may_be_dependent=True)
 
 
+def _as_numbered(labels: Any, count: int) -> Labels | None:
+    """Labels that are whole numbers below the count need no sort or search."""
+    values = np.asanyarray(labels)
+    is_plain = type(values) is np.ndarray and values.dtype.kind in "iu"
+    return values.astype(np.int32) if is_plain and 0 <= values.min() <= values.max() < count else None
+
+
 def _own_folds(labels: Any) -> tuple[Folds, NDArray[Any]]:
     """Of some rows, and the label of each, ascending."""
     folds = labelled_folds(labels, "folds", _rows(len(labels)))
@@ -103,11 +110,19 @@ def _own_folds(labels: Any) -> tuple[Folds, NDArray[Any]]:
 
 
 def _distinct(labels: Any) -> NDArray[Any]:
+    if (numbers := _as_numbered(labels, MAX_FOLDS)) is not None:
+        return np.flatnonzero(np.bincount(numbers)).astype(np.asarray(labels).dtype)
     distinct = _own_folds(labels)[1]
     _require_few(len(distinct))
     return distinct
 
 
 def _places(distinct: NDArray[Any], labels: Any) -> Labels:
+    count = len(distinct)
+    if np.array_equal(distinct, range(count)) and (numbers := _as_numbered(labels, count)) is not None:
+        return numbers
     folds, own = _own_folds(labels)
-    return np.searchsorted(distinct, own).astype(np.int32)[folds.labels]
+    places = np.searchsorted(distinct, own).clip(max=count - 1)
+    if not np.array_equal(distinct[places], own):
+        raise ValueError("folds has labels that it did not have when it was first computed")
+    return places.astype(np.int32)[folds.labels]

@@ -4,7 +4,6 @@ That kernel draws 16 bits for each row, and then moves a few rows to even out th
 from the generator's state at the start of each block of rows, and from the list of moves.
 """
 
-import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,11 +20,27 @@ _DRAWS = 2**16  # that a row can have
 _CANDIDATES = 2**14  # for a move that are drawn at first
 
 
+class _Saved(NamedTuple):
+    """A generator at some point of its stream."""
+
+    kind: Any
+    state: Any
+
+    @classmethod
+    def of(cls, generator: Any) -> "_Saved":
+        return cls(type(generator.bit_generator), generator.bit_generator.state)
+
+    def resumed(self) -> Any:
+        bits = self.kind(0)
+        bits.state = self.state
+        return load("numpy.random").Generator(bits)
+
+
 class Dealt(NamedTuple):
     """A `Source` of labels."""
 
     folds: int
-    generators: list[Any]  # as they stand at the start of each block
+    generators: list[_Saved]  # as they stand at the start of each block
     moved_rows: NDArray[np.intp]  # ascending
     moved_to: Labels
 
@@ -41,7 +56,7 @@ class Dealt(NamedTuple):
         return (partial(own.labels, start - first * _BLOCK, stop - start),)
 
     def labels(self, skipped: int, rows: int) -> Labels:
-        labels = _fold_of(_draws(copy.deepcopy(self.generators[0]), skipped + rows)[skipped:], self.folds)
+        labels = _fold_of(_draws(self.generators[0].resumed(), skipped + rows)[skipped:], self.folds)
         labels[self.moved_rows] = self.moved_to
         return labels
 
@@ -51,14 +66,16 @@ def deal(count: int, rows: int, rng: Seed) -> Dealt:
     generator = load("numpy.random").default_rng(rng)
     generators, drawn = [], np.zeros(_DRAWS, np.int64)
     for start in range(0, rows, _BLOCK):
-        generators.append(copy.deepcopy(generator))
+        generators.append(_Saved.of(generator))
         drawn += np.bincount(_draws(generator, min(_BLOCK, rows - start)), minlength=_DRAWS)
     sizes = np.bincount(_fold_of(np.arange(_DRAWS), count), drawn).astype(np.int64)
     surplus = (sizes - (rows + np.arange(count)[::-1]) // count).tolist()
     moves: dict[int, int] = {}
     needy, batch = 0, _CANDIDATES
     while min(surplus) < 0:
-        candidates = _words(copy.deepcopy(generator), batch) & np.uint64(2 ** (rows - 1).bit_length() - 1)
+        candidates = _words(_Saved.of(generator).resumed(), batch) & np.uint64(
+            2 ** (rows - 1).bit_length() - 1
+        )
         places = np.flatnonzero(candidates < rows)
         candidates, used = candidates[places].astype(np.intp), batch
         folds = _fold_of(_draws_at(generators, candidates), count)
@@ -84,13 +101,13 @@ def _draws(generator: Any, rows: int) -> NDArray[np.uint16]:
     return _words(generator, -(-rows // 4)).view(np.uint16)[:rows]
 
 
-def _draws_at(generators: list[Any], rows: NDArray[np.intp]) -> NDArray[np.uint16]:
+def _draws_at(generators: list[_Saved], rows: NDArray[np.intp]) -> NDArray[np.uint16]:
     draws, order = np.empty(len(rows), np.uint16), np.argsort(rows)
     starts = np.searchsorted(rows[order], np.arange(1, len(generators)) * _BLOCK)
     for generator, places in zip(generators, np.split(order, starts), strict=True):
         if len(places) > 0:
             inside = rows[places] % _BLOCK
-            draws[places] = _draws(copy.deepcopy(generator), int(inside[-1]) + 1)[inside]
+            draws[places] = _draws(generator.resumed(), int(inside[-1]) + 1)[inside]
     return draws
 
 

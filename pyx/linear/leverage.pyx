@@ -165,9 +165,9 @@ cdef Spread as_spread(source):
     return Spread(<double*>address(source.centre), <double*>address(source.scale), source.share)
 
 
-def transformed_loo(source, solution, spread, outputs, int threads):
+def transformed_loo(source, solution, spread, outputs, int threads, bint triangular=False):
     cdef Design design = as_design(source)
-    cdef Fit fit = Fit(dense(NULL, 0, 0), view(solution), False, as_spread(spread))
+    cdef Fit fit = Fit(dense(NULL, 0, 0), view(solution), triangular, as_spread(spread))
     cdef Py_ssize_t room = most_suspects(&design) + 2 * (0 if source.offsets is None else len(source.offsets))
     cdef cnp.ndarray rows = new_vector(room, cnp.NPY_INTP)
     cdef Suspects suspects = Suspects(<Py_ssize_t*>address(rows), 0, room)

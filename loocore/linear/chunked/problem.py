@@ -25,6 +25,7 @@ from loocore.linear.solving import Penalty, responses_by_penalty
 from loocore.linear.spectrum import Spectrum
 from loocore.linear.underflow import require_fit_in_range
 from loocore.losses import HeldOut
+from loocore.native.linear.gram import gram_solution
 
 
 class Solver:
@@ -49,6 +50,11 @@ class Solver:
         responses = self._design.responses.shape[1]
         alphas, places = np.unique(np.broadcast_to(alpha, responses), return_inverse=True)
         return self.path(alphas).reshape(responses, len(alphas), -1)[np.arange(responses), places]
+
+    def inverse_factor(self, alpha: Penalty) -> Floats | None:
+        """Of Cholesky's, if there is one penalty and the Gram matrix can be trusted."""
+        terms = self._design._replace(y=None)
+        return gram_solution(terms, alpha, self._threads) if isinstance(alpha, float) else None
 
     @cached_property
     @algebra

@@ -91,12 +91,13 @@ class ChunkedRidge(Chunked):
 
     def leave_one_out(self, loss: Loss) -> ChunkedRun:
         alpha = required(self._alpha)
-        values = self._tall_problem().loo_values(alpha)
+        problem = self._tall_problem()
+        values = replace(problem.loo_values(alpha), factor=problem.whole.inverse_factor(alpha))
         others, found = self.rows.chunks.reduce(partial(_sweep, values, loss), _merge_sweeps)
         if not found:
             assert others is not None
             return ChunkedRun(values, others)
-        repair = self._problem.repair(found)
+        repair = problem.repair(found)
         (places, data, _), held = repair.suspects, repair.held_out(alpha)
         with numbered_as(places):
             tally = merge_tallies([others, Tally.of(data, held, loss, self.rows.threads)])

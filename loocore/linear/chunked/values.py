@@ -43,6 +43,7 @@ class LooValues:
     axes: Axes
     alpha: Penalty
     coefficients: Floats  # of each response
+    factor: Floats | None = None  # a triangular transform for this one penalty, which halves the work
     suspects: Rows | None = None  # their places in the whole data, ascending
     repaired: HeldOut | None = None
 
@@ -73,9 +74,12 @@ class LooValues:
         held = replace(design.new_outputs(), leverage=np.empty(len(design.X)))
         solution, spread = np.vstack([self._transform(alpha), self.coefficients[columns]]), self.axes.spread
         spread = spread._replace(centre=spread.centre[columns], scale=spread.scale[columns])
-        return held, transformed_loo(design, solution, spread, held, self.setting.threads)
+        triangular = self.factor is not None
+        return held, transformed_loo(design, solution, spread, held, self.setting.threads, triangular)
 
     def _transform(self, alpha: float) -> Floats:
+        if self.factor is not None:
+            return self.factor
         transform, values = self.axes.transform.copy(), self.axes.values
         transform[len(transform) - len(values) :] *= np.sqrt(shrinks_of(values, alpha))[:, None]
         return transform
@@ -85,7 +89,9 @@ class LooValues:
         residuals = np.reshape(np.asarray(held.residuals), (len(data.X), -1))
         effects = []
         for alpha, columns in responses_by_penalty(np.broadcast_to(self.alpha, residuals.shape[1])):
-            hat = _ChunkHat(Thin(terms, self._transform(alpha), False, self.setting.threads))
+            hat = _ChunkHat(
+                Thin(terms, self._transform(alpha), self.factor is not None, self.setting.threads)
+            )
             has_all = len(columns) == residuals.shape[1]
             effects.append(Effect(hat, residuals if has_all else residuals[:, columns], columns))
         return effects
