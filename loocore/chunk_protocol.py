@@ -56,7 +56,8 @@ class Tally(NamedTuple):
             return None
         risks = [loss.risk(held, data, threads)]
         if (scored := loss.argument(held).reshape(rows, -1)).shape[1] > 1:
-            risks = [loss.mean(column, weights, threads) for column in scored.T]
+            plain = Loss(loss.name, loss.score, loss.factor)  # a user's function has been applied
+            risks = [plain.risk(HeldOut(residuals=column), data, threads) for column in scored.T]
         rmse = [_root_mean_square(column, weights, threads) for column in held.residuals.reshape(rows, -1).T]
         return cls(weight, np.array(risks), np.array(rmse))
 

@@ -106,7 +106,7 @@ def require_same_responses(a: Data, b: Data) -> None:
     common_index(**{"one result": a.index, "the other": b.index})
     name = "X" if a.y is None else "y"
     first, second = getattr(a, name), getattr(b, name)
-    if second is None or not np.array_equal(*(np.atleast_2d(values.T) for values in (first, second))):
+    if second is None or not np.array_equal(np.atleast_2d(first.T), np.atleast_2d(second.T)):
         raise ValueError(f"the results are from different data: their {name} differ")
     first, second = (1.0 if data.weights is None else data.weights for data in (a, b))
     if np.any(first != second):

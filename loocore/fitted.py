@@ -154,7 +154,8 @@ class Fitted:
         return {}
 
     def _at(self, evaluate: Callable[[Floats, int], Floats], X: ArrayLike, n_threads: int | None) -> Floats:
-        X = collected(X, "X")
+        if type(X) is not np.ndarray:
+            X = collected(X, "X")
         points = as_matrix(np.atleast_1d(X) if np.isscalar(X) else X, "X")
         columns = column_names(X)
         self._require_columns(points.shape[1], columns)

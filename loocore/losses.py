@@ -60,14 +60,11 @@ class Loss:
     adds_integral: bool = False  # whether the offset is the integral of the squared density
 
     def risk(self, held: HeldOut, data: Data, threads: int) -> float:
-        return held.offset + self.mean(self.argument(held), data.weights, threads)
-
-    def mean(self, values: Floats, weights: Floats | None, threads: int) -> float:
-        """Of the losses at some values of `argument`, without the offset."""
+        values, weights = self.argument(held), data.weights
         mean = mean_score(values, weights, self.score, threads)
         if weights is not None and abs(mean) < _TINY_MEAN:
             mean = mean_score(values, weights / weights.max(), self.score, threads)
-        return self.factor * mean
+        return held.offset + self.factor * mean
 
     def apply(self, held: HeldOut, data: Data) -> None:
         """Make `argument` and `pointwise` ready, as `risk` does."""

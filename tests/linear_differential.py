@@ -121,7 +121,7 @@ def qr_refit(X, y, w, new_X, new_y, alpha=0.0, intercept=True, clip=np.inf, stab
     return predictions, new_y - predictions, slope
 
 
-def computed(problem):
+def computed(problem, wrap=None):
     """loocore's held-out predictions and residuals, and its full fit at `points`, in the problem's units."""
     (x_unit, y_unit), given = problem.units, problem.parameters
     X, y = problem.X * x_unit, problem.y * y_unit
@@ -132,13 +132,14 @@ def computed(problem):
         model = StabilizedOLS(given["clip"] * y_unit, given["stabilizer"] * x_unit**2)
     else:
         model, arrays, new_X = Mean(), (y,), y
+    arrays = arrays if wrap is None else tuple(map(wrap, arrays))
     options = {"weights": None if (problem.weights == 1).all() else problem.weights}
     if len(set(problem.labels)) == len(y):
         result = loo(model, *arrays, loss="absolute", **options)
     else:
         result = kfold(model, *arrays, folds=problem.labels, loss="absolute", **options)
     values = result.predictions, result.residuals, model.fit(*arrays, **options).predict(new_X)
-    return np.array([part.reshape(y.shape) for part in values]) / y_unit
+    return np.array([np.reshape(np.asarray(part), y.shape) for part in values]) / y_unit
 
 
 def points(problem):
@@ -155,7 +156,7 @@ def refitted(problem, fit):
     return values
 
 
-def errors(problem):
+def errors(problem, wrap=None):
     """loocore's worst error and a QR refit's, relative to each value or to a typical one.
 
     Ties and zeros can spare one refit its rounding by luck, so a second has each entry of X moved by one.
@@ -166,16 +167,16 @@ def errors(problem):
     moved = problem._replace(X=X + 2e-16 * spreads * np.random.default_rng(0).normal(size=X.shape))
     ours, *theirs = (
         np.max(np.abs(values - exact) / (np.abs(exact) + typical))
-        for values in (computed(problem), refitted(problem, qr_refit), refitted(moved, qr_refit))
+        for values in (computed(problem, wrap), refitted(problem, qr_refit), refitted(moved, qr_refit))
     )
     return ours, max(theirs)
 
 
-def fault(seed):
-    """What is wrong at this seed, if anything."""
+def fault(seed, wrap=None):
+    """What is wrong at this seed, if anything. `wrap` may turn X and y into another kind of array."""
     problem = draw(seed)
     try:
-        ours, theirs = errors(problem)
+        ours, theirs = errors(problem, wrap)
     except ValueError as error:
         if "underflows" in str(error) and problem.units[1] / max(problem.units[0], 1) < 1e-250:
             return None

@@ -12,8 +12,10 @@ import dask.dataframe as dd
 import matplotlib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
+from dask_differential import fault
 from linear_oracle import assert_matches, qr_fit, refits
 from linear_samples import SAMPLES, refitted
 from sklearn.linear_model import LinearRegression
@@ -106,6 +108,10 @@ def test_hard_samples_equal_literal_refits(name, alpha, intercept, fold_size):
         assert_matches(computed(result), expected)
 
 
+def test_random_hard_problems():
+    assert not list(filter(None, map(fault, range(40))))
+
+
 @pytest.mark.parametrize("folds", [None, 5, np.arange(N) // 70], ids=["loo", "count", "labels"])
 @pytest.mark.parametrize(
     ("model", "responses", "is_weighted", "loss", "singletons"),
@@ -178,6 +184,7 @@ def test_inputs_of_mixed_kinds_and_unknown_sizes():
         (X_kept, y[kept].tolist()),
         (X_kept, pd.Series(y[kept])),
         (X[kept], y_kept),
+        (pl.DataFrame(X[kept]), y_kept),
         (pd.DataFrame(X[kept]), frame.y.to_dask_array()),
         (frame[list("abcd")], y[kept]),
         (frame[list("abcd")].to_dask_array(), frame.y.repartition(npartitions=2)),
@@ -208,6 +215,9 @@ def test_parquet_keeps_names(tmp_path):
         loo(OLS(), spoilt, frame.price)
     with pytest.raises(ValueError, match="the indexes of X and y disagree"):
         loo(OLS(), frame[names], table.price[::-1])
+    for labels in table.town[::-1], frame.town.reset_index(drop=True):
+        with pytest.raises(ValueError, match="the indexes of X and folds disagree"):
+            kfold(OLS(), frame[names], frame.price, folds=labels)
 
 
 @pytest.mark.parametrize(("rows", "count"), [(2, 2), (37, 36), (1001, 3), (4097, 256), (20_000, 10)])

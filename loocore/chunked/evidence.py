@@ -92,7 +92,7 @@ class ChunkEvidence:
         ]
         scales = Scales.of(outlines, census.weight / census.rows, census.rows)
         sample = sample_responses(
-            len(census.deviations), self.loss.score, lambda: chunks.reduce(partial(_slopes, plans[0]), sum)
+            len(census.deviations), self.loss.score, lambda: chunks.reduce(partial(_slopes, plans[0]), _added)
         )
         units = next((one.units for one in compared if one.units is not None), None)
         sums = chunks.reduce(partial(_sums, plans, scales, sample, units), _merge_sums, *beside)
@@ -156,6 +156,10 @@ def _merge_sums(parts: list[_Sums]) -> _Sums:
         for own in zip(*(part.crosses for part in counted), strict=True)
     ]
     return _Sums(_total(part.rows for part in counted), crosses, tallies, fold_pairs)
+
+
+def _added(parts: list[Any]) -> Any:
+    return sum(parts)
 
 
 def _slopes(plan: _Plan, chunk: Chunk) -> Any:

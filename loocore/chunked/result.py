@@ -11,7 +11,7 @@ from loocore.chunked.evidence import ChunkEvidence, scored
 from loocore.core.chunks import Chunk
 from loocore.core.folds import Folds
 from loocore.core.gathering import gather
-from loocore.core.inputs import Data
+from loocore.core.inputs import MAX_ROWS, Data
 from loocore.core.lazy import cached_property
 from loocore.core.quiet import quietly
 from loocore.intervals.units import SERIAL_ROWS, serial_correlation
@@ -46,7 +46,10 @@ class ChunkedResult(Result):
         return self._chunks.n
 
     def _row_values(self, name: str) -> Any:
-        like = np.zeros(0, np.int32) if name == "folds" else self._in_memory(name)
+        if name == "folds":
+            kind = np.int32 if self.n <= MAX_ROWS or self.partition is not None else np.int64
+            return self._chunks.array(partial(_folds, kind), np.zeros(0, kind))
+        like = self._in_memory(name)
         return self._chunks.array(partial(_values, self.run.values, self.scoring, name, like.shape[1:]), like)
 
     def to_frame(self) -> Any:
@@ -103,13 +106,11 @@ class ChunkedResult(Result):
         return data, Folds(labels, folds.count, folds.may_be_dependent)
 
 
+def _folds(kind: Any, chunk: Chunk) -> Any:
+    return np.arange(chunk.rows.start, chunk.rows.stop, dtype=kind) if chunk.labels is None else chunk.labels
+
+
 def _values(values: RowValues, loss: Loss, name: str, shape: tuple[int, ...], chunk: Chunk) -> Any:
-    if name == "folds":
-        return (
-            np.arange(chunk.rows.start, chunk.rows.stop, dtype=np.int32)
-            if chunk.labels is None
-            else chunk.labels
-        )
     if name == "losses":
         return loss.pointwise(scored(values, loss, chunk)).reshape(-1, *shape)
     return getattr(values.held_out(chunk), name)

@@ -12,7 +12,8 @@ from loocore.core.chunks import Chunks, InDask, InMemory, Labels, Source, length
 from loocore.core.dealing import deal
 from loocore.core.folds import FEW_FOLDS, Folds, labelled_folds, require_fold_count
 from loocore.core.gathering import Graph, NeedsAllRows, is_dask
-from loocore.core.inputs import Data, check_count
+from loocore.core.inputs import Data, check_count, row_index
+from loocore.core.lazy import load
 from loocore.core.schemes import as_folds, require_two_folds
 from loocore.core.splitters import is_splitter
 from loocore.core.types import Seed
@@ -52,7 +53,7 @@ def as_chunk_folds(folds: Any, chunks: Chunks, rng: Seed) -> ChunkFolds | None:
         require_fold_count(int(folds), chunks.n)
         partition = ChunkFolds(deal(int(folds), chunks.n, rng), int(folds))
     elif (own := as_folds(folds, _rows(chunks.n), rng)) is not None:
-        partition = ChunkFolds(InMemory(own.labels), own.count, own.may_be_dependent)
+        partition = ChunkFolds(InMemory(_indexed_like(folds, own.labels)), own.count, own.may_be_dependent)
     else:
         return None
     _require_few(partition.count)
@@ -80,7 +81,7 @@ class _Numbered(NamedTuple):
         return self.given.graph
 
     def task(self, start: int, stop: int) -> tuple[Any, ...]:
-        return partial(_places, self.distinct), self.given.task(start, stop)
+        return partial(_numbered, self.distinct), self.given.task(start, stop)
 
 
 def _labelled(labels: Any, rows: int) -> ChunkFolds:
@@ -115,6 +116,16 @@ def _distinct(labels: Any) -> NDArray[Any]:
     distinct = _own_folds(labels)[1]
     _require_few(len(distinct))
     return distinct
+
+
+def _indexed_like(labels: Any, numbers: Labels) -> Any:
+    """A series keeps its index, which must be that of X."""
+    index = row_index(labels)
+    return numbers if index is None else load("pandas").Series(numbers, index, copy=False)
+
+
+def _numbered(distinct: NDArray[Any], labels: Any) -> Any:
+    return _indexed_like(labels, _places(distinct, labels))
 
 
 def _places(distinct: NDArray[Any], labels: Any) -> Labels:

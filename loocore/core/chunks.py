@@ -29,7 +29,15 @@ from loocore.core.gathering import (
     tasks_of,
     without_rows,
 )
-from loocore.core.inputs import Data, as_floats, column_names, is_frame, response_names, row_index
+from loocore.core.inputs import (
+    Data,
+    as_floats,
+    column_names,
+    common_index,
+    is_frame,
+    response_names,
+    row_index,
+)
 from loocore.core.lazy import load
 from loocore.core.quiet import quietly
 
@@ -249,14 +257,17 @@ class Chunks:
 @quietly
 def _on_rows(work: Callable[..., T], readers: list[Reader], rows: range, inputs: list[list[Any]]) -> T:
     with numbered_as(rows):
-        chunks = [
-            Chunk(read(X, y, weights), rows.start, labels)
-            for read, (X, y, weights, labels) in zip(readers, inputs, strict=True)
-        ]
+        chunks = [_chunk(read, rows.start, *own) for read, own in zip(readers, inputs, strict=True)]
         try:
             return work(*chunks)
         except FloatingPointError:
             raise chunks[0].data.diagnosis() from None
+
+
+def _chunk(read: Reader, start: int, X: Any, y: Any, weights: Any, labels: Any) -> Chunk:
+    data = read(X, y, weights)
+    common_index(X=data.index, folds=row_index(labels))
+    return Chunk(data, start, None if labels is None else np.asarray(labels))
 
 
 def _returning_errors(function: Callable[..., T], *arguments: Any) -> T | Exception:

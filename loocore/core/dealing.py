@@ -73,11 +73,9 @@ def deal(count: int, rows: int, rng: Seed) -> Dealt:
     moves: dict[int, int] = {}
     needy, batch = 0, _CANDIDATES
     while min(surplus) < 0:
-        candidates = _words(_Saved.of(generator).resumed(), batch) & np.uint64(
-            2 ** (rows - 1).bit_length() - 1
-        )
-        places = np.flatnonzero(candidates < rows)
-        candidates, used = candidates[places].astype(np.intp), batch
+        words = _words(_Saved.of(generator).resumed(), batch) & np.uint64(2 ** (rows - 1).bit_length() - 1)
+        places = np.flatnonzero(words < rows)
+        candidates, used = words[places].astype(np.intp), batch
         folds = _fold_of(_draws_at(generators, candidates), count)
         for place, row, fold in zip(places.tolist(), candidates.tolist(), folds.tolist(), strict=True):
             if surplus[fold] > 0 and row not in moves:

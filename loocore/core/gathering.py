@@ -12,6 +12,8 @@ from loocore.core.memory import memory_limit
 
 _MEMORY_SHARE = 1 / 3  # joining the chunks takes as much again, and so may the work on them
 _FIRST_WAVE = 16  # chunks of unknown size that are measured at once
+_ARRAY = np.ndarray
+_MEMBERS = ("__dask_graph__", "npartitions", "ndim")
 
 Graph = dict[Any, Any]
 
@@ -21,12 +23,18 @@ class NeedsAllRows(Exception):
 
 
 def is_dask(values: Any) -> bool:
-    return hasattr(type(values), "__dask_graph__") and hasattr(type(values), "npartitions")
+    """An array, a frame or a series."""
+    kind = type(values)
+    return kind is not _ARRAY and all(hasattr(kind, name) for name in _MEMBERS)
 
 
 def holds_dask(X: Any, y: Any, weights: Any) -> bool:
     """The first test spares small calls on NumPy arrays the others."""
-    if type(X) is np.ndarray and (y is None or type(y) is np.ndarray) and weights is None:
+    if (
+        type(X) is _ARRAY
+        and (type(y) is _ARRAY or y is None)
+        and (weights is None or type(weights) is _ARRAY)
+    ):
         return False
     return is_dask(X) or is_dask(y) or is_dask(weights)
 

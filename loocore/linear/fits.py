@@ -152,6 +152,8 @@ class LinearFit(FittedRegression):
         self.data = Data(data.X.copy("K"), y, weights, sparse=data.sparse)
 
     def predict(self, X: ArrayLike, *, n_threads: int | None = None) -> Floats:
+        if type(X) is np.ndarray and not self._effects:
+            return self._at(self.values_at, X, n_threads)
         if is_dask(X) and not self._effects:
             return self.without_data()._predict_lazily(X, n_threads)  # noqa: SLF001
         if not (self._effects or hasattr(type(X), "tocsr")):

@@ -62,7 +62,8 @@ class LooValues:
         design = self.setting.design(data, self.shift)
         if isinstance(self.alpha, float):
             return self._swept(design, self.alpha, slice(None))
-        held = HeldOut(*(np.empty(np.shape(design.y), order="F") for _ in FIELDS))  # type: ignore[arg-type]
+        held = design.new_outputs()
+        held.leverage = np.empty_like(held.residuals)
         suspects = []
         for alpha, columns in responses_by_penalty(np.array(self.alpha)):
             own, rows = self._swept(for_responses(design, columns), alpha, columns)
