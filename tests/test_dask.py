@@ -1,6 +1,7 @@
 import itertools
 import os
 import pickle
+import threading
 import tracemalloc
 import warnings
 from collections import Counter
@@ -533,6 +534,24 @@ def test_memory_is_that_of_a_few_chunks():
     assert peak < 6 * table.blocks[0].nbytes
 
 
+def test_chunks_of_X_do_not_pile_up_behind_a_slow_y():
+    X, y, _ = sample()
+    loaded, early = threading.Event(), []
+
+    def load_X(block_id):
+        loaded.set()
+        return X[30 * block_id[0] :][:30]
+
+    def load_y():
+        early.append(loaded.wait(0.1))
+        return y
+
+    slow = da.from_delayed(dask.delayed(load_y)(), (N,), float)
+    with dask.config.set(scheduler="threads", num_workers=3):
+        OLS().fit(da.map_blocks(load_X, chunks=((30,) * 10, (4,)), meta=np.zeros((0, 0))), slow)
+    assert early == [False]
+
+
 def test_a_cluster_gives_the_same_bits_though_a_worker_dies(tmp_path):
     from distributed import Client, LocalCluster
 
@@ -551,7 +570,9 @@ def test_a_cluster_gives_the_same_bits_though_a_worker_dies(tmp_path):
         result = loo(OLS(), X, y, loss=fatal_once)
         best = select(Ridge(), X, y, grid=[1, 10], folds=3, rng=0)
         gathered = loo(KernelRegression(0.5), frame.a, y).risk
-        return result.risk, result.interval(), result.residuals.compute().tobytes(), best.risk, gathered
+        persisted = loo(OLS(), X.to_dask_array(lengths=True).persist(), y.persist()).risk
+        rows = result.residuals.compute().tobytes()
+        return result.risk, result.interval(), rows, best.risk, gathered, persisted
 
     expected = bits()
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "local_directory": str(tmp_path)}

@@ -24,6 +24,7 @@ from loocore.core.gathering import (
     gather,
     is_dask,
     is_dask_array,
+    lone_loads,
     measured,
     new_name,
     tasks_of,
@@ -248,10 +249,24 @@ class Chunks:
         for own in sources:
             for source in own:
                 graph.update(source.graph)
-        for place, (start, stop) in enumerate(pairwise(self.edges)):
-            tasks = [[source.task(start, stop) for source in own] for own in sources]
-            graph[(name, place, *suffix)] = partial(run, work, readers, range(start, stop)), tasks
+        spans = list(pairwise(self.edges))
+        tasks = [[[source.task(*span) for source in own] for own in sources] for span in spans]
+        core = load("dask.core")
+        needs = [core.keys_in_tasks(graph, own) for own in tasks]
+        loads = lone_loads(graph, [key for keys in needs for key in keys])
+        for place, (span, own, keys) in enumerate(zip(spans, tasks, needs, strict=True)):
+            inputs = _with_loads(own, {key: loads[key] for key in keys if key in loads})
+            graph[(name, place, *suffix)] = partial(run, work, readers, range(*span)), inputs
         return graph
+
+
+def _with_loads(task: Any, loads: Graph) -> Any:
+    """One of our own tasks, or a list of them, with these keys replaced by their tasks."""
+    if isinstance(task, list):
+        return [_with_loads(part, loads) for part in task]
+    if isinstance(task, tuple) and callable(task[0]):
+        return task[0], *(_with_loads(part, loads) for part in task[1:])
+    return loads.get(task, task)
 
 
 @quietly

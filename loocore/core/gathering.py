@@ -2,7 +2,9 @@
 
 import math
 import uuid
+from collections import Counter
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +84,22 @@ def new_name(kind: str) -> str:
 def compute(graph: Graph, key: Any) -> Any:
     """On the caller's scheduler."""
     return load("dask.delayed").Delayed(key, graph).compute()
+
+
+def lone_loads(graph: Graph, wanted: list[Any]) -> Graph:
+    """The tasks of those keys that wait for no other task, and serve one of the `wanted` and nothing else.
+
+    Such a load should be part of the task that needs it. Apart, a scheduler would go on loading chunks of X
+    while they wait for a slow chunk of y, and fill the memory.
+    """
+    core = load("dask.core")
+    needs = {key: core.get_dependencies(graph, key) for key in graph}
+    uses = Counter(chain(wanted, *needs.values()))
+
+    def is_load(key: Any) -> bool:
+        return core.istask(graph[key]) and not any(core.istask(graph.get(need)) for need in needs[key])
+
+    return {key: graph[key] for key in wanted if uses[key] == 1 and is_load(key)}
 
 
 def measured(measure: Callable[[Any], float], graphs: list[Graph], keys: list[Any]) -> list[Any]:
