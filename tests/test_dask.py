@@ -414,6 +414,7 @@ def test_a_bad_value_is_named_by_its_row_in_the_whole_data():
         ({"weights": spoilt(weights, 205, -1)}, "weights has a negative value in row 205"),
         ({"weights": spoilt(weights, [72, 299], [1e-60, 1e60])}, "weights has 1e-60 in row 72"),
         ({"weights": lazy(np.eye(N)[0])}, "weights is positive in 1 rows"),
+        ({"weights": lazy(X)}, r"weights must be 1-D.*\(300, 5\)"),
         ({"y": lazy(y[1:], 50)}, "X has 300 rows but y has 299"),
         (
             {"loss": lambda a, b: np.where(a == y[165], np.nan, 0)},
@@ -552,6 +553,17 @@ def test_chunks_of_X_do_not_pile_up_behind_a_slow_y():
     assert early == [False]
 
 
+def on_persisted(X, y, labels):
+    result = kfold(OLS(), X, y, folds=labels)
+    rows = (
+        result.residuals,
+        result.to_frame().loss,
+        OLS().fit(X + 1, y).predict(X),
+        loo(Mean(), X[X[:, 0] > 0]).losses,
+    )
+    return [np.asarray(values).tobytes() for values in rows], loo(KernelDensity(1), X).risk
+
+
 def test_a_cluster_gives_the_same_bits_though_a_worker_dies(tmp_path):
     from distributed import Client, LocalCluster
 
@@ -570,12 +582,13 @@ def test_a_cluster_gives_the_same_bits_though_a_worker_dies(tmp_path):
         result = loo(OLS(), X, y, loss=fatal_once)
         best = select(Ridge(), X, y, grid=[1, 10], folds=3, rng=0)
         gathered = loo(KernelRegression(0.5), frame.a, y).risk
-        persisted = loo(OLS(), X.to_dask_array(lengths=True).persist(), y.persist()).risk
+        persisted = on_persisted(lazy(sample()[0]).persist(), y.persist(), lazy(np.arange(N) % 3).persist())
         rows = result.residuals.compute().tobytes()
         return result.risk, result.interval(), rows, best.risk, gathered, persisted
 
     expected = bits()
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "local_directory": str(tmp_path)}
-    with LocalCluster(dashboard_address=None, **options) as cluster, Client(cluster):
+    brief = dask.config.set({"distributed.comm.timeouts.connect": "5s"})  # a peer may dial the dead worker
+    with brief, LocalCluster(dashboard_address=None, **options) as cluster, Client(cluster):
         assert bits() == expected
     assert flag.exists()

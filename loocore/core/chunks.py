@@ -38,6 +38,7 @@ from loocore.core.inputs import (
     is_frame,
     response_names,
     row_index,
+    wrong_shape_of_weights,
 )
 from loocore.core.lazy import load
 from loocore.core.quiet import quietly
@@ -192,6 +193,8 @@ class Chunks:
         self._inputs = {"X": X, "y": y, "weights": weights}
         for name, values in self._inputs.items():
             _require_numbers(values, name)
+        if hasattr(type(weights), "ndim") and weights.ndim != 1:
+            raise wrong_shape_of_weights(weights.shape)
         inputs = [_with_rows(values, name) for name, values in self._inputs.items()]
         empty = (
             one if one is None else without_rows(one) if is_dask(one) else _cut(one, 0, 0) for one in inputs

@@ -62,10 +62,7 @@ class Tasks(NamedTuple):
 def tasks_of(collections: list[Any]) -> list[Tasks]:
     """Arrays are optimised together, so that a chunk that serves both X and y is loaded once."""
     arrays = [one for one in collections if is_dask_array(one)]
-    shared: Graph = {}
-    if arrays:
-        merged = load("dask.highlevelgraph").HighLevelGraph.merge(*(one.__dask_graph__() for one in arrays))
-        shared = dict(arrays[0].__dask_optimize__(merged, [one.__dask_keys__() for one in arrays]))
+    shared = _optimised(arrays) if arrays else {}
     flatten, found = load("dask.core").flatten, []
     for one in collections:
         if is_dask_array(one):
@@ -74,6 +71,15 @@ def tasks_of(collections: list[Any]) -> list[Tasks]:
             parts = one.to_delayed()
             found.append(Tasks(dict(parts[0].dask), [[part.key] for part in parts]))
     return found
+
+
+def _optimised(arrays: list[Any]) -> Graph:
+    merged = load("dask.highlevelgraph").HighLevelGraph.merge(*(one.__dask_graph__() for one in arrays))
+    keys = list(load("dask.core").flatten([one.__dask_keys__() for one in arrays]))
+    graph = dict(arrays[0].__dask_optimize__(merged, keys))
+    # Optimising drops the futures of persisted chunks, which must stay known and alive.
+    needed = chain(keys, *(getattr(task, "dependencies", ()) for task in graph.values()))
+    return graph | {key: merged[key] for key in needed if key not in graph}
 
 
 def new_name(kind: str) -> str:

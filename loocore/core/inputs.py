@@ -297,7 +297,7 @@ def _same_length(values: Floats, name: str, rows: int) -> Floats:
 
 def _check_weights(weights: Floats, min_rows: int) -> Floats:
     if weights.ndim != 1:
-        raise ValueError(f"weights must be 1-D, one number a row; its shape is {weights.shape}")
+        raise wrong_shape_of_weights(weights.shape)
     weights = np.ascontiguousarray(weights)
     least, most = float(weights.min(initial=math.inf)), float(weights.max(initial=0))
     if not (least >= 0 and most < math.inf):
@@ -308,6 +308,10 @@ def _check_weights(weights: Floats, min_rows: int) -> Floats:
         least = float(np.where(weights > 0, weights, math.inf).min())
     require_like_weights(least, most, lambda value: int(np.argmax(weights == value)))
     return weights
+
+
+def wrong_shape_of_weights(shape: tuple[int, ...]) -> ValueError:
+    return ValueError(f"weights must be 1-D, one number a row; its shape is {shape}")
 
 
 def require_weighty_rows(count: int, min_rows: int) -> None:
