@@ -40,7 +40,7 @@ def loo(
     model : Model
         Such as `OLS()` or `KernelDensity(0.3)`. Wrap any other estimator in `Refit`.
     X : array_like of shape (n, p) or (n,)
-        One row for each observation. A 1-D array is one column. Data frames are accepted.
+        One row for each observation. A 1-D array is one column. Data frames and Dask data are accepted.
     y : array_like of shape (n,) or (n, m), optional
         The response, or m responses. Leave it out for `Mean` and for densities.
     groups : array_like of shape (n,), optional
@@ -116,7 +116,7 @@ def kfold(
     model : Model
         Such as `OLS()` or `KernelDensity(0.3)`. Wrap any other estimator in `Refit`.
     X : array_like of shape (n, p) or (n,)
-        One row for each observation. A 1-D array is one column. Data frames are accepted.
+        One row for each observation. A 1-D array is one column. Data frames and Dask data are accepted.
     y : array_like of shape (n,) or (n, m), optional
         The response, or m responses. Leave it out for `Mean` and for densities.
     folds : int, array_like of shape (n,) or splitter, default 10

@@ -132,7 +132,7 @@ class Model:
         Parameters
         ----------
         X : array_like of shape (n, p) or (n,)
-            One row for each observation. A 1-D array is one column. Data frames are accepted.
+            One row for each observation. A 1-D array is one column. Data frames and Dask data are accepted.
         y : array_like of shape (n,) or (n, m), optional
             The response, or m responses. Leave it out for `Mean` and for densities.
         weights : array_like of shape (n,), optional

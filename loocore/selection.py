@@ -60,7 +60,7 @@ def select(
     model : Model
         Such as `Ridge()`, `KernelDensity()` or `KernelRegression()`.
     X : array_like of shape (n, p) or (n,)
-        One row for each observation. A 1-D array is one column. Data frames are accepted.
+        One row for each observation. A 1-D array is one column. Data frames and Dask data are accepted.
     y : array_like of shape (n,) or (n, m), optional
         The response, or m responses. Leave it out for densities.
     loss : str or callable, optional

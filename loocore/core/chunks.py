@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -249,9 +249,8 @@ class Chunks:
     ) -> Graph:
         graph: Graph = {}
         readers, sources = [one._read for one in sets], [one._sources for one in sets]  # noqa: SLF001
-        for own in sources:
-            for source in own:
-                graph.update(source.graph)
+        for source in chain(*sources):
+            graph.update(source.graph)
         spans = list(pairwise(self.edges))
         tasks = [[[source.task(*span) for source in own] for own in sources] for span in spans]
         core = load("dask.core")
