@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import proclimits
 
 from loocore.core.inputs import MAX_ROWS, check_count
+from loocore.core.memory import memory_limit
 from loocore.core.progress import Progress
 from loocore.core.quiet import quietly
 from loocore.core.types import Floats, Seed
@@ -236,15 +236,8 @@ def _check_memory(experiments: Experiments, replications: int, threads: int) -> 
 
 
 def require_memory(needed: int, advice: str) -> None:
-    if needed > 1e7 and needed > (limit := _memory_limit()):  # asking would outlast a small study
+    if needed > 1e7 and needed > (limit := memory_limit()):  # asking would outlast a small study
         gigabytes = Decimal(needed) / 10**9  # it may be too large for a float
         raise MemoryError(
             f"the study needs about {gigabytes:,.1f} GB of memory and there is {limit / 1e9:.1f} GB; {advice}"
         )
-
-
-def _memory_limit() -> float:
-    """The share of a container or a batch job, or else the whole machine's."""
-    if (budget := proclimits.get_memory_budget()) is not None:
-        return budget.limit
-    return proclimits.get_machine_memory_bytes() or math.inf
