@@ -107,8 +107,8 @@ def _study(options: argparse.Namespace) -> None:
         if options.scheduler is not None:
             client = stack.enter_context(require("distributed", "dask").Client(options.scheduler))
             executor = client.get_executor()
-        studies = {name: _run(name, options, executor) for name in EXPERIMENTS if name in options.experiment}
         tails = _run_tails(options, executor) if "tails" in options.experiment else {}
+        studies = {name: _run(name, options, executor) for name in EXPERIMENTS if name in options.experiment}
     folds = {"folds": _run_folds(options)} if "folds" in options.experiment else {}
     try:
         _draw(studies, folds, tails, options)
@@ -176,12 +176,15 @@ def _run_folds(options: argparse.Namespace) -> FoldStudy:
 
 
 def _run_tails(options: argparse.Namespace, executor: Any) -> dict[str, Tails]:
+    if options.risk != "exact":
+        raise ValueError("the tails experiment needs --risk exact")
     n, found = max(options.sizes or [TAILS_SIZE]), {}
     for title, model, law, loss in EXPERIMENTS.values():
-        found[title] = simulate_tails(
+        tails = simulate_tails(
             model, law, n, down_to=options.down_to, loss=loss, rng=options.seed, executor=executor
         )
-        print(f"== {title}: far tails ==\n{found[title]}\n", flush=True)
+        found[f"{title}\n{loss} loss, n = {n:,}"] = tails
+        print(f"== {title}: far tails ==\n{tails}\n", flush=True)
     _write_text(options.output / "tails.txt", "\n".join(f"{tails}\n" for tails in found.values()))
     return found
 

@@ -22,10 +22,14 @@ def brief(model: object) -> str:
 
     It works on the text, and so reaches inside wrappers, users' models and other libraries' estimators.
     """
-    return _shortened(re.sub(r"\s*\n\s*", " ", repr(model)))
+    return shortened(on_one_line(model))
 
 
-def _shortened(text: str) -> str:
+def on_one_line(value: object) -> str:
+    return re.sub(r"\s*\n\s*", " ", repr(value))
+
+
+def shortened(text: str) -> str:
     return re.sub(_ANY_NUMBER, _rounded, re.sub(_LONG_LIST, _cut, text))
 
 
@@ -33,7 +37,7 @@ def _cut(match: re.Match[str]) -> str:
     if match["list"] is None:
         return match[0]
     items = re.findall(_ITEM, match[0])
-    return f"{', '.join(map(_shortened, items[:_FIRST_FEW]))}, ... {len(items):,} in all"
+    return f"{', '.join(map(shortened, items[:_FIRST_FEW]))}, ... {len(items):,} in all"
 
 
 def _rounded(match: re.Match[str]) -> str:

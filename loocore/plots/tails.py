@@ -15,7 +15,10 @@ _POINTS = 120
 _BOUND_POINTS = 40
 _HEAVY = 300  # a tail that spans such a ratio of thresholds needs a log scale
 _LEAST_BOUND_LEVEL = 1e-15  # 1 minus less than this is not a float
-_SIDES = {"upper": ("#a8322d", "H > ε: estimate too low"), "lower": ("#2e7d5b", "H < -ε: estimate too high")}
+_SIDES = {
+    "upper": ("#a8322d", "--", "H > ε: estimate too low"),
+    "lower": ("#222222", "-", "H < -ε: estimate too high"),
+}
 
 
 class Tails(Protocol):
@@ -58,11 +61,11 @@ def _draw_sides(panel: Any, tails: Tails, floor: float) -> None:
     first, last = tails.threshold(max(floor, 0.8)), tails.threshold(floor)
     is_heavy = last > _HEAVY * first > 0
     grid = partial(np.geomspace, first, num=_POINTS) if is_heavy else partial(np.linspace, 0, num=_POINTS)
-    for name, (colour, label) in _SIDES.items():
+    for name, look in _SIDES.items():
         side, coarse = getattr(tails, name), grid(last)
         beyond = coarse[side(coarse).probability < floor]  # one side may end long before the other
         epsilon = grid(beyond[0]) if len(beyond) else coarse
-        _draw_band(panel, epsilon, side(epsilon), colour, label)
+        _draw_band(panel, epsilon, side(epsilon), *look)
     if is_heavy:
         panel.set_xscale("log")
 
@@ -71,7 +74,7 @@ def _draw_whole(panel: Any, tails: Tails, floor: float) -> None:
     first, last = tails.threshold(max(floor, 0.8)), tails.threshold(floor)
     if first > 0:
         epsilon = np.geomspace(first, last, _POINTS)
-        _draw_band(panel, epsilon, tails.exceedance(epsilon), MEASURED, "|H| > ε, measured")
+        _draw_band(panel, epsilon, tails.exceedance(epsilon), MEASURED, "-", "|H| > ε, measured")
     probabilities = np.geomspace(0.8, np.clip(floor, _LEAST_BOUND_LEVEL, 0.1), _BOUND_POINTS)
     for method, (colour, label) in BOUNDS.items():
         if (bound := tails.bound(method)) is not None:
@@ -79,7 +82,7 @@ def _draw_whole(panel: Any, tails: Tails, floor: float) -> None:
     panel.set_xscale("log")
 
 
-def _draw_band(panel: Any, epsilon: Floats, found: Any, colour: str, label: str) -> None:
+def _draw_band(panel: Any, epsilon: Floats, found: Any, colour: str, style: str, label: str) -> None:
     probability, low, high = (np.where(found.low > 0, values, np.nan) for values in found)
     panel.fill_between(epsilon, low, high, color=colour, alpha=0.2, lw=0)
-    panel.plot(epsilon, probability, color=colour, lw=1.6, label=label)
+    panel.plot(epsilon, probability, color=colour, ls=style, lw=1.6, label=label)

@@ -74,13 +74,8 @@ class Checkpoint:
         found, self.settings = self.settings, settings
         if found is None:
             return
-        if changed := [name for name in settings | found if found.get(name) != settings.get(name)]:
-            raise self.refusal(
-                ", ".join(
-                    f"{name} {storage.label(found.get(name))}, not {storage.label(settings.get(name))}"
-                    for name in changed
-                )
-            )
+        if changed := storage.differences(found, settings):
+            raise self.refusal(", ".join(changed))
         if self._finished is not None:
             for n, estimates, risks in zip(settings["sizes"], *self._finished[1:], strict=True):
                 yield Piece(n, 0, estimates, risks)

@@ -24,8 +24,10 @@ def threads_of_a_task(executor: Any, n_threads: int | None) -> int:
     return 1 if executor is not None and n_threads is None else thread_count(n_threads)
 
 
-def farm_out(executor: "Executor", tasks: Iterator[Callable[[], T]]) -> Generator[T, None, None]:
-    """Closing the generator cancels what has not started."""
+def farm_out(
+    executor: "Executor", tasks: Iterator[Callable[[], T]], waiting: Callable[[], None]
+) -> Generator[T, None, None]:
+    """It calls `waiting` now and then while no task ends. Closing it cancels what has not started."""
     finished: SimpleQueue[Future[T]] = SimpleQueue()
     pending: dict[Future[T], Callable[[], T]] = {}
     retried: set[Callable[[], T]] = set()
@@ -41,7 +43,7 @@ def farm_out(executor: "Executor", tasks: Iterator[Callable[[], T]]) -> Generato
             if finished.empty() and len(pending) < _IN_FLIGHT and (task := next(tasks, None)):
                 submit(task)
             elif pending:
-                future = _wait_for(finished)
+                future = _wait_for(finished, waiting)
                 task = pending.pop(future)
                 # Dask's executor raises ValueError if a worker dies while a result is being fetched from it.
                 if isinstance(future.exception(), ValueError) and task not in retried:
@@ -62,7 +64,8 @@ def _run(task: Callable[[], T], token: bytes) -> T:
     return task()
 
 
-def _wait_for(finished: "SimpleQueue[Future[T]]") -> "Future[T]":
+def _wait_for(finished: "SimpleQueue[Future[T]]", waiting: Callable[[], None]) -> "Future[T]":
     while True:
         with suppress(Empty):
             return finished.get(timeout=_WAIT_SECONDS)
+        waiting()

@@ -128,18 +128,19 @@ def simulate(
             _resume(journal, experiments, stored.settings, results, threads)
         most = replications if executor is None else math.ceil(len(sizes) * replications / _LEAST_TASKS)
         batches = results.missing(lambda n: min(experiments[n].batch_size(n, threads), most))
+        report = stack.enter_context(Progress(f"Simulating {type(models[sizes[0]]).__name__}"))
         if executor is None:
             pieces = (piece for batch in batches for piece in experiments[batch[0]].run(*batch, threads))
         else:
             tasks = (partial(_run_batch, experiments[batch[0]], batch, threads) for batch in batches)
-            pieces = farm_out(executor, tasks)
-        report = stack.enter_context(Progress(f"Simulating {type(models[sizes[0]]).__name__}"))
+            pieces = farm_out(executor, tasks, lambda: report(results.share_done))
         for piece in stack.enter_context(closing(pieces)):
             if journal is not None:
                 if journal.is_empty:
                     _warn_if_not_repeatable(experiments[piece.n], piece, threads)
                 journal.append(piece)
-            report(results.add(piece))
+            results.add(piece)
+            report(results.share_done)
         if journal is not None:
             journal.finish(stored)
     return Study(stored, experiments)
@@ -153,11 +154,13 @@ class _Results:
         self._rows = {n: row for row, n in enumerate(sizes)}
         self._done, self._total = 0, sum(sizes) * replications
 
-    def add(self, piece: Piece) -> float:
-        """Returns the share of the work that is done."""
+    def add(self, piece: Piece) -> None:
         length = len(piece.estimates)
         self.values[:, self._rows[piece.n], piece.start : piece.start + length] = piece.estimates, piece.risks
         self._done += piece.n * length
+
+    @property
+    def share_done(self) -> float:
         return self._done / self._total
 
     def clear(self) -> None:
@@ -176,15 +179,14 @@ class _Results:
 def _resume(
     journal: Checkpoint, experiments: Experiments, settings: storage.Settings, results: _Results, threads: int
 ) -> None:
-    cheapest = None
+    firsts: dict[int, Piece] = {}
     for piece in journal.claim(settings):
         results.add(piece)
-        cheapest = piece if cheapest is None or piece.n < cheapest.n else cheapest
-    if cheapest is None:
-        return
-    experiment = experiments[cheapest.n]
-    same_estimate, same_risk = experiment.repeats(cheapest, threads)
-    if same_estimate and not same_risk and experiment.risk == "exact" and not journal.is_finished:
+        firsts.setdefault(piece.n, piece)
+    agreements = [experiments[n].repeats(piece, threads) for n, piece in firsts.items()]
+    same_estimate = all(estimate for estimate, _ in agreements)
+    same_risk = all(risk for _, risk in agreements)
+    if same_estimate and not same_risk and settings["risk"] == "exact" and not journal.is_finished:
         # The same samples and losses, so the stored risks came from a coarser quadrature.
         journal.start_again()
         results.clear()

@@ -31,7 +31,16 @@ _LAST_LEVEL = 3.3  # times the target: the last states reach well beyond their l
 _ACCEPTANCE = 0.35  # what the pilot tunes its steps to
 _GAIN = 0.2
 
-Report = Callable[[float], None]
+Report = Callable[[float], None]  # takes the share that is done
+
+
+def _ignore(done: float) -> None:
+    pass
+
+
+def part_of(report: Report, place: int, parts: int) -> Report:
+    """For one of so many equal parts of the work."""
+    return lambda done: report(min((place + done) / parts, 1))
 
 
 class Stage(NamedTuple):
@@ -49,30 +58,30 @@ class Side:
     sign: int  # 1 for the upper tail and -1 for the lower
     threads: int
 
-    def pilot(self, down_to: float, report: Report | None = None) -> list[Stage]:
+    def pilot(self, down_to: float, report: Report = _ignore) -> list[Stage]:
         """Choose the levels and tune the steps. It stops early if no state gets any further."""
-        walk, stages = _Walk(self, [0]), []
+        walk = _Walk(self, [0])
+        stages: list[Stage] = []
         stage, reached = Stage(0.0, 0.5, 0.5), 1.0
+        expected = math.ceil(math.log(down_to, _SURVIVING))
         while reached >= _LAST_LEVEL * down_to:
             level = float(np.quantile(walk.scores, 1 - _SURVIVING))
             reached *= float((walk.scores > level).mean())
             if reached == 0:
                 break
-            stage = walk.climb(stage._replace(level=level), tunes=True)
+            stage = walk.climb(
+                stage._replace(level=level), part_of(report, len(stages), expected), tunes=True
+            )
             stages.append(stage)
-            if report is not None:
-                report(min(math.log(reached) / math.log(down_to), 1))
         return stages
 
-    def run(self, stages: list[Stage], runs: Sequence[int], report: Report | None = None) -> Floats:
+    def run(self, stages: list[Stage], runs: Sequence[int], report: Report = _ignore) -> Floats:
         """Sorted scores, of shape (runs, 1 + stages, STATES). Frozen stages make each run unbiased."""
         walk = _Walk(self, [1 + run for run in runs])
         scores = [walk.scores]
-        for stage in stages:
-            walk.climb(stage, tunes=False)
+        for place, stage in enumerate(stages):
+            walk.climb(stage, part_of(report, place, len(stages)), tunes=False)
             scores.append(walk.scores)
-            if report is not None:
-                report((len(scores) - 1) / len(stages))
         return np.sort(np.stack(scores, axis=1), axis=2)
 
 
@@ -100,7 +109,7 @@ class _Walk:
         """Of shape (runs, STATES)."""
         return self._scores.reshape(-1, STATES).copy()
 
-    def climb(self, stage: Stage, *, tunes: bool) -> Stage:
+    def climb(self, stage: Stage, report: Report, *, tunes: bool) -> Stage:
         """Replace the states by new ones above the stage's level. Returns the stage with its last steps."""
         level, shake, redraw = stage
         n = self._side.n
@@ -117,6 +126,7 @@ class _Walk:
             states[accepted], scores[accepted] = proposals[accepted], proposed[accepted]
             if move % _THINNING == 0:
                 self._keep(move // _THINNING, states, scores)
+            report(move / _MOVES)
             factor = math.exp(_GAIN * (len(accepted) / len(states) - _ACCEPTANCE))
             if tunes and is_shake:
                 shake = min(shake * factor, 1.0)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,16 +50,19 @@ def settings_of(given: Any, experiments: Experiments, replications: int) -> Sett
         "sizes": list(experiments),
         "replications": replications,
     }
-    if experiment.folds is not None:
-        settings["folds"] = describe(experiment.folds)
+    models = [one.model for one in experiments.values()] if is_sequence(given) else [given]
+    if (folds := experiment.folds) is not None:
+        settings["folds"] = folds if isinstance(folds, int) else {"name": _stable_repr(folds)}
     if is_sequence(given):
-        settings["models"] = [describe(one.model) for one in experiments.values()]
+        settings["models"] = list(map(describe, models))
+    if any(model.form() is None for model in models):  # `describe` may give only a name
+        settings["model_reprs"] = list(map(_stable_repr, models))
     return settings
 
 
 def version_of(settings: Settings) -> int:
     """The oldest version of either format that holds them. Version 2 only adds these keys."""
-    return 2 if "folds" in settings or "models" in settings else 1
+    return 2 if settings.keys() & {"folds", "models", "model_reprs"} else 1
 
 
 def rebuilt_experiments(settings: Settings) -> Experiments | None:
@@ -75,18 +79,33 @@ def rebuilt_experiments(settings: Settings) -> Experiments | None:
     return experiments_of(models, law, loss, settings["risk"], int(settings["seed"]), folds)
 
 
-def title(settings: Settings, experiments: Experiments | None = None) -> str:
+def title(settings: Settings) -> str:
     """It names the models of the least and the greatest size, if they differ."""
-    sizes = settings["sizes"]
-    described = dict(zip(sizes, settings.get("models") or [settings["model"]] * len(sizes), strict=True))
+    sizes, models = settings["sizes"], settings.get("models", [settings["model"]])
+    ends = [sizes.index(min(sizes)), sizes.index(max(sizes))] if "models" in settings else [0]
+    names = (
+        printing.shortened(settings["model_reprs"][end])
+        if "model_reprs" in settings
+        else label(models[end], brief=True)
+        for end in ends
+    )
+    law, loss = label(settings["law"], brief=True), label(settings["loss"])
+    return f"{' to '.join(dict.fromkeys(names))} on {law}, {loss} loss"
 
-    def name(n: int) -> str:
-        if experiments is not None and experiments[n].model.form() is None:
-            return printing.brief(experiments[n].model)  # which says more of a user's model than a file holds
-        return label(described[n], brief=True)
 
-    models = " to ".join(dict.fromkeys([name(min(sizes)), name(max(sizes))]))
-    return f"{models} on {label(settings['law'], brief=True)}, {label(settings['loss'])} loss"
+def differences(stored: Settings, given: Settings) -> list[str]:
+    """Files of version 1 have no reprs to compare."""
+    names = [name for name in given | stored if name != "model_reprs" or name in stored]
+    return [
+        f"{name} {label(stored.get(name))}, not {label(given.get(name))}"
+        for name in names
+        if stored.get(name) != given.get(name)
+    ]
+
+
+def _stable_repr(value: Any) -> str:
+    """Without addresses, which differ from one process to the next."""
+    return re.sub(r" at 0x[0-9A-Fa-f]+", "", printing.on_one_line(value))
 
 
 def label(description: Any, *, brief: bool = False) -> str:

@@ -482,13 +482,15 @@ class Study:
 
     @property
     def title(self) -> str:
-        return storage.title(self._settings, self._experiments)
+        return storage.title(self._settings)
 
     @property
     def scheme(self) -> str:
         """How the estimate holds rows out, in a word."""
         folds = self._settings.get("folds")
-        return "LOO" if folds is None else f"{folds}-fold" if isinstance(folds, int) else "K-fold"
+        if folds is None:
+            return "LOO"
+        return f"{folds}-fold" if isinstance(folds, int) else "K-fold"
 
     def __repr__(self) -> str:
         return self.table(rows=12)

@@ -19,16 +19,16 @@ from loocore.studies.experiment import Experiment, models_by_size
 from loocore.studies.farming import farm_out, threads_of_a_task
 from loocore.studies.integrals import RegressionLaw, ScalarLaw
 from loocore.studies.simulation import require_memory
-from loocore.studies.splitting import STATES, Side
+from loocore.studies.splitting import STATES, Report, Side, Stage, part_of
 from loocore.studies.streams import as_seed
-from loocore.studies.tails import Tail, Tails
+from loocore.studies.tails import MAX_RUNS, Tail, Tails
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 LEAST_PROBABILITY = 1e-30
-MAX_RUNS = 1000
 
+_FIRST_RUNS, _MORE_RUNS = 20, 100
 _GROUP_BYTES = 1 << 25  # for the states of runs that move in step
 _TASK_BYTES = 1 << 21  # the same at an executor, which wants many tasks
 
@@ -41,7 +41,7 @@ def simulate_tails(
     *,
     down_to: float = 1e-12,
     loss: LossLike = None,
-    runs: int = 20,
+    runs: int | None = None,
     rng: Seed = None,
     executor: "Executor | None" = None,
     n_threads: int | None = None,
@@ -60,8 +60,9 @@ def simulate_tails(
         The least probability to measure on each side. It may be as small as 1e-30.
     loss : str or callable, optional
         As for `simulate`.
-    runs : int, default 20
-        Independent runs on each side, from 20 to 1,000. Errors fall as the root of their number.
+    runs : int, optional
+        Independent runs on each side, from 20 to 1,000. Errors fall as the root of their number. By default
+        there are 20, or 100 on a side that 20 do not measure as far as `down_to`.
     rng : int or numpy.random.Generator, optional
         A seed or generator. By default a fresh seed is taken.
     executor : concurrent.futures.Executor, optional
@@ -97,7 +98,8 @@ def simulate_tails(
     >>> print(f"{tails.radius(1 - 1e-6):.1f}")
     0.8
     """
-    n, runs = check_count(n, "n", 2, MAX_ROWS), check_count(runs, "runs", 20, MAX_RUNS)
+    n = check_count(n, "n", 2, MAX_ROWS)
+    runs = None if runs is None else check_count(runs, "runs", _FIRST_RUNS, MAX_RUNS)
     if not LEAST_PROBABILITY <= (down_to := check_number(down_to, "down_to")) < 1:
         raise ValueError(f"down_to must be a probability of at least {LEAST_PROBABILITY:g}, not {down_to:g}")
     if not isinstance(law, ScalarLaw | RegressionLaw):
@@ -110,39 +112,50 @@ def simulate_tails(
 
     together = (_GROUP_BYTES if executor is None else _TASK_BYTES) // run_bytes
     together = max(together, 1) if experiment.is_compiled else 1
-    groups = [range(first, min(first + together, runs)) for first in range(0, runs, together)]
     sides = [Side(experiment, n, sign, threads) for sign in (1, -1)]
-    with Progress(f"Splitting {type(experiment.model).__name__}") as report:
-        pilots = 1 / (1 + runs)  # their share of the work
-        plans = _results(
-            [partial(side.pilot, down_to) for side in sides], executor, lambda done: report(pilots * done)
-        )
-        tasks = [
-            partial(side.run, plan, group)
-            for side, plan in zip(sides, plans, strict=True)
-            for group in groups
+    name = type(experiment.model).__name__
+    with Progress(f"Choosing levels for {name}") as report:
+        plans = _results([partial(side.pilot, down_to) for side in sides], executor, report)
+    with Progress(f"Splitting {name}") as report:
+        found = [
+            _tail(side, plan, range(runs or _FIRST_RUNS), together, executor, part_of(report, place, 2))
+            for place, (side, plan) in enumerate(zip(sides, plans, strict=True))
         ]
-        scores = _results(tasks, executor, lambda done: report(pilots + (1 - pilots) * done))
-    upper = Tail([stage.level for stage in plans[0]], np.concatenate(scores[: len(groups)]))
-    lower = Tail([stage.level for stage in plans[1]], np.concatenate(scores[len(groups) :]))
-    tails = Tails(experiment, n, down_to, upper, lower)
+    for place, (side, plan) in enumerate(zip(sides, plans, strict=True)):
+        if runs is None and found[place].depth > down_to:
+            with Progress(f"Splitting {name} further") as report:
+                more = _tail(side, plan, range(_FIRST_RUNS, _MORE_RUNS), together, executor, report)
+            found[place] = found[place].joined(more)
+    tails = Tails(experiment, n, down_to, *found)
     if shortfall := tails.shortfall:
         warnings.warn(shortfall, stacklevel=3)
     return tails
 
 
-def _results(tasks: list[Any], executor: "Executor | None", report: Callable[[float], None]) -> list[Any]:
+def _tail(
+    side: Side, plan: list[Stage], runs: range, together: int, executor: "Executor | None", report: Report
+) -> Tail:
+    tasks = [
+        partial(side.run, plan, runs[first : first + together]) for first in range(0, len(runs), together)
+    ]
+    return Tail([stage.level for stage in plan], np.concatenate(_results(tasks, executor, report)))
+
+
+def _results(tasks: list[Any], executor: "Executor | None", report: Report) -> list[Any]:
     """In the tasks' order. A task that runs here also reports its own progress."""
     if executor is None:
-        return [
-            task(lambda done, place=place: report((place + done) / len(tasks)))
-            for place, task in enumerate(tasks)
-        ]
-    found = {}
-    with closing(farm_out(executor, (partial(_placed, *pair) for pair in enumerate(tasks)))) as finished:
+        return [task(part_of(report, place, len(tasks))) for place, task in enumerate(tasks)]
+    found: dict[int, Any] = {}
+
+    def show() -> None:
+        report(len(found) / len(tasks))
+
+    with closing(
+        farm_out(executor, (partial(_placed, *pair) for pair in enumerate(tasks)), show)
+    ) as finished:
         for place, result in finished:
             found[place] = result
-            report(len(found) / len(tasks))
+            show()
     return [found[place] for place in range(len(tasks))]
 
 

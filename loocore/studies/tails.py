@@ -1,7 +1,6 @@
 """The outcome of `simulate_tails`: tail probabilities of H, with their errors."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from loocore.plots.tails import plot_tails
 from loocore.studies.experiment import Experiment
 from loocore.studies.study import BOUND_METHODS, Frequency
 
+MAX_RUNS = 1000
 MOST_ERROR = 0.3  # of a probability that counts as measured, relative to it
 
 _SHARES = np.geomspace(1, 1e-3, 46)  # of a stage's states, beyond the thresholds at which errors are checked
@@ -28,7 +28,7 @@ _TABLE_ROWS = 6
 class Tail:
     """P(score > epsilon) from independent runs. `scores` is sorted, and of shape (runs, stages, states)."""
 
-    def __init__(self, levels: Sequence[float], scores: Floats) -> None:
+    def __init__(self, levels: ArrayLike, scores: Floats) -> None:
         self._levels, self._scores = np.array(levels), scores
         self.runs, self.largest = len(scores), float(scores.max())
         surviving = (scores[:, :-1] > self._levels[:, None]).mean(axis=2)
@@ -39,6 +39,10 @@ class Tail:
         last = np.flatnonzero((probability > 0) & (error <= MOST_ERROR * probability))[-1]
         # The furthest threshold at which the tail is measured, and its probability and standard error there.
         self.reach, self.depth, self.last_error = thresholds[last], float(probability[last]), error[last]
+
+    def joined(self, other: "Tail") -> "Tail":
+        """With more runs at the same levels."""
+        return Tail(self._levels, np.concatenate([self._scores, other._scores]))  # noqa: SLF001
 
     def estimate(self, epsilon: Floats) -> tuple[Floats, Floats]:
         """The mean of the runs and its standard error, at a vector of thresholds."""
@@ -208,7 +212,7 @@ class Tails:
             middle = (low + high) / 2
             is_short = self._upper.estimate(middle)[0] + self._lower.estimate(middle)[0] > wanted.ravel()
             low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
-        return high.reshape(wanted.shape)[()]
+        return _shaped(high, wanted)
 
     def bound(self, method: str = "best") -> Bound | None:
         """The proved bound on H, from `loocore.bound`.
@@ -267,11 +271,11 @@ class Tails:
             return ""
         return (
             f"splitting measured only {' and '.join(short)}, not to {self.down_to:g}; "
-            "more runs may go further, unless H ends there"
+            f"more runs, such as runs={MAX_RUNS // 2}, may go further unless H ends there"
         )
 
     def __repr__(self) -> str:
-        powers = math.floor(-math.log10(max(self.depth, self.down_to)) + 1e-9)
+        powers = math.floor(-math.log10(max(self.depth, min(self.down_to, 0.1))) + 1e-9)
         probabilities = 10.0 ** -np.arange(powers, 0, -max(math.ceil(powers / _TABLE_ROWS), 1))[::-1]
         radii = self.threshold(probabilities)
         _, low, high = self.exceedance(radii)
@@ -287,7 +291,8 @@ class Tails:
                 levels = 1 - probabilities
                 columns[f"{method} radius"] = [f"{bound.radius(a):.3g}" if a < 1 else "-" for a in levels]
         rows = [list(columns), *zip(*columns.values(), strict=True)]
-        lines = [self.title, f"H = exact risk - LOO estimate; runs: {self._upper.runs}", *aligned(rows)]
+        runs = f"runs: {self._upper.runs} above and {self._lower.runs} below"
+        lines = [self.title, f"H = exact risk - LOO estimate; {runs}", *aligned(rows)]
         return "\n".join([*lines, self.shortfall]).rstrip()
 
 
@@ -298,7 +303,7 @@ def _shown(found: Frequency) -> list[str]:
 def _frequency(sides: list[Tail], epsilon: ArrayLike, level: float) -> Frequency:
     """Errors are multiplicative. A side adds only its last upper limit where it is not measured."""
     thresholds = reals("epsilon", epsilon)
-    width = scipy.special.stdtrit(sides[0].runs - 1, (1 + check_level(level)) / 2)
+    width = scipy.special.stdtrit(min(side.runs for side in sides) - 1, (1 + check_level(level)) / 2)
     probability, measured, variance, unseen = np.zeros((4, thresholds.size))
     for side in sides:
         estimate, error = side.estimate(thresholds.ravel())
@@ -309,4 +314,8 @@ def _frequency(sides: list[Tail], epsilon: ArrayLike, level: float) -> Frequency
         unseen += np.where(is_measured, 0, side.depth * math.exp(width * side.last_error / side.depth))
     spread = np.exp(width * np.sqrt(variance) / np.where(measured > 0, measured, 1))
     found = probability, measured / spread, measured * spread + unseen
-    return Frequency(*(np.minimum(values, 1).reshape(thresholds.shape)[()] for values in found))
+    return Frequency(*(_shaped(np.minimum(values, 1), thresholds) for values in found))
+
+
+def _shaped(values: Floats, like: Floats) -> Any:
+    return values.reshape(like.shape) if like.ndim else float(values[0])

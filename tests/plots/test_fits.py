@@ -1,4 +1,3 @@
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,15 +7,8 @@ from loocore import OLS, KernelDensity, KernelRegression, Loess, Ridge, Truncate
 from loocore.core.curve import Curve
 from loocore.plots.selection import plot_curves
 
-matplotlib.use("Agg")
 x, z, noise = np.random.default_rng(0).normal(size=(3, 400))
 y = np.sin(2 * x) + noise / 3
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    pyplot.close("all")
 
 
 def band_at(panel, value):

@@ -1,17 +1,7 @@
-import matplotlib
 import numpy as np
 import pytest
-from matplotlib import pyplot
 
 from loocore import OLS, laws, simulate
-
-matplotlib.use("agg")
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    pyplot.close("all")
 
 
 def line(panel, label):

@@ -235,3 +235,45 @@ def test_nearly_singular_samples_stay_in_the_compiled_loop(model, law, n, monkey
     study = simulate(model, law, n, 200, rng=0)
     expected = [study.result(n, number).risk for number in range(200)]
     np.testing.assert_allclose(study.estimates[0], expected, rtol=1e-9)
+
+
+def test_a_checkpoint_refuses_an_estimator_with_other_parameters(tmp_path):
+    def study(depth):
+        tree = Refit(DecisionTreeRegressor(max_depth=depth, random_state=0))
+        return simulate(tree, LINE, 10, 2, folds=KFold(2), rng=0, checkpoint=tmp_path / "study.npz")
+
+    first = study(8)
+    with pytest.raises(ValueError, match=r"max_depth=8.*not.*max_depth=9"):
+        study(9)  # which fits these samples alike
+    np.testing.assert_array_equal(study(8).errors, first.errors)
+    assert "max_depth=8" in load_study(tmp_path / "study.npz").title
+
+
+def test_a_checkpoint_notices_a_sampler_that_differs_at_one_size(tmp_path):
+    def study(power):
+        def sampler(n, rng):
+            return rng.normal(0, (n / 10) ** power, n)
+
+        return simulate(Mean(), sampler, [10, 20], 2, risk="monte-carlo", checkpoint=tmp_path / "study.npz")
+
+    study(1)
+    with pytest.raises(ValueError, match="no longer repeats"):
+        study(2)
+
+
+def test_a_version_1_study_of_an_estimator_is_still_its_checkpoint(tmp_path):
+    def study(**options):
+        return simulate(Refit(Lasso(0.1)), LINE, 10, 2, risk="monte-carlo", rng=0, **options)
+
+    first, path = study(), tmp_path / "study.npz"
+    settings = json.dumps({name: value for name, value in first.settings.items() if name != "model_reprs"})
+    np.savez(
+        path,
+        format="loocore study",
+        version=1,
+        settings=settings,
+        estimates=first.estimates,
+        risks=first.risks,
+    )
+    assert load_study(path).title.startswith("Refit(estimator=Lasso) on")
+    np.testing.assert_array_equal(study(checkpoint=path).errors, first.errors)

@@ -37,7 +37,8 @@ def run(sampler, path=None, **change):
 def assert_resumes(path, finished, **change):
     sampler = Sampler()
     study = run(sampler, path, **change)
-    assert len(sampler.seen) == DRAWS * (30 - finished + 1)  # one is repeated, as a check
+    repeated = 1 if finished <= 15 else 2  # as a check: one of each size that was begun
+    assert len(sampler.seen) == DRAWS * (30 - finished + repeated)
     np.testing.assert_array_equal(study.errors, run(Sampler(), rng=study.seed).errors)
     np.testing.assert_array_equal(load_study(path).errors, study.errors)
     assert list(path.parent.iterdir()) == [path]

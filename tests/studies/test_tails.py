@@ -18,6 +18,7 @@ from loocore import (
     simulate,
     simulate_tails,
 )
+from loocore.core.progress import Progress
 from loocore.native.studies.moves import Mover
 from loocore.native.studies.sampling import sample_of_state
 from loocore.studies import splitting, tail_simulation
@@ -221,3 +222,24 @@ def test_the_best_bound_lies_above_the_tails(model, law, loss):
     tails = simulate_tails(model, law, 30, loss=loss, down_to=1e-5, rng=0)
     probabilities = np.geomspace(0.5, 1e-5, 12)
     assert (tails.bound().radius(1 - probabilities) > tails.threshold(probabilities)).all()
+
+
+def test_only_a_side_that_falls_short_gets_more_runs(monkeypatch):
+    def tails(**options):
+        return simulate_tails(Mean(), laws.Normal(), 10, down_to=1e-3, rng=0, **options)
+
+    assert "runs: 20 above and 20 below" in repr(tails())
+    monkeypatch.setattr("loocore.studies.tails.MOST_ERROR", 0.03)
+    assert tails().exceedance(2.0) == tails(runs=100).exceedance(2.0)
+
+
+def test_progress_rises_to_the_end_here_and_at_an_executor(monkeypatch):
+    shares = []
+    monkeypatch.setattr(Progress, "__call__", lambda self, share: shares.append((self._description, share)))
+    with ThreadPoolExecutor(2) as pool:
+        for executor in (None, pool):
+            shares.clear()
+            simulate_tails(Mean(), laws.Normal(), 10, down_to=0.01, rng=0, executor=executor)
+            splitting_shares = [share for name, share in shares if name == "Splitting Mean"]
+            assert splitting_shares == sorted(splitting_shares)
+            assert splitting_shares[0] < splitting_shares[-1] == 1

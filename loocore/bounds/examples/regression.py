@@ -22,7 +22,7 @@ REMAINDER_MARGIN, MARGIN = 1.02, 1.001
 NORMAL_X = ("X is standard normal; Y is a function of X, plus independent Gaussian noise",)
 SQUARED = (
     "the squared loss needs laws.NoisySine or laws.GaussianLinear, at settings that the quadrature of "
-    "method='known-law' covers; try loss='absolute'"
+    "method='known-law' covers: with several covariates, one bandwidth and no truncation. Try loss='absolute'"
 )
 
 
