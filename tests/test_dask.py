@@ -520,6 +520,35 @@ def test_labels_that_change_between_passes_are_refused():
         kfold(OLS(), lazy(X), y, folds=labels)
 
 
+SHUFFLES = {
+    "merge": lambda frame, other, **how: frame.merge(other, on="key", broadcast=False, **how),
+    "broadcast": lambda frame, other, **how: frame.merge(other, on="key", broadcast=True, **how),
+    "set_index": lambda frame, _, **how: frame.set_index("key", divisions=[0, 3, 6, 8], **how),
+    "shuffle": lambda frame, _, **how: frame.shuffle("key", **how),
+}
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
+@pytest.mark.parametrize("name", SHUFFLES)
+def test_shuffled_frames_are_refused_until_they_are_persisted(name, method):
+    X, y, _ = sample()
+    frame = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": y, "key": np.arange(N) * 5 % 9}), 4)
+    other = dd.from_pandas(pd.DataFrame({"key": range(9), "z": range(9)}), 2)
+    frame = SHUFFLES[name](frame, other, shuffle_method=method)
+    for model, given in itertools.product([OLS(), KernelRegression(1)], [frame.x, frame.x.values + 1]):
+        with pytest.raises(ValueError, match="come from a shuffle"):
+            loo(model, given, frame.y)
+    if method != "p2p":  # which needs a cluster
+        frame = frame.persist()
+        assert loo(OLS(), frame.x, frame.y).risk == pytest.approx(loo(OLS(), X[:, 0], y).risk)
+
+
+def test_arrays_may_be_reordered():
+    X, y, _ = sample()
+    order = np.random.default_rng(0).permutation(N)
+    assert_same(loo(OLS(), lazy(X, 70)[order], lazy(y, 90)[order]), loo(OLS(), X[order], y[order]))
+
+
 @pytest.mark.allocator
 def test_memory_is_that_of_a_few_chunks():
     table = da.random.default_rng(0).normal(size=(2_000_000, 5), chunks=(40_000, 5))

@@ -1,6 +1,7 @@
 """Dask arrays and frames: the tasks that give their chunks, and loading them whole if they fit in memory."""
 
 import math
+import re
 import uuid
 from collections import Counter
 from collections.abc import Callable
@@ -16,6 +17,8 @@ _MEMORY_SHARE = 1 / 3  # joining the chunks takes as much again, and so may the 
 _FIRST_WAVE = 16  # chunks of unknown size that are measured at once
 _ARRAY = np.ndarray
 _MEMBERS = ("__dask_graph__", "npartitions", "ndim")
+# Dask has no public test for a shuffle. These name the inner tasks of each kind, which `persist` leaves out.
+_SHUFFLE = re.compile("zpartd-|group-(task|simple)shuffle|(shuffle|hash-join)-transfer|inter-broadcastjoin")
 
 Graph = dict[Any, Any]
 
@@ -70,7 +73,20 @@ def tasks_of(collections: list[Any]) -> list[Tasks]:
         else:  # optimising a frame can join its partitions, so only these tell how many there are
             parts = one.to_delayed()
             found.append(Tasks(dict(parts[0].dask), [[part.key] for part in parts]))
+    for graph, _ in found:
+        _require_fixed_order(graph)
     return found
+
+
+def _require_fixed_order(graph: Graph) -> None:
+    """X and y would each be shuffled anew in every pass. Their indexes can agree though their rows do not."""
+    names = {key[0] if isinstance(key, tuple) else key for key in graph}
+    if any(_SHUFFLE.search(str(name)) for name in names):
+        raise ValueError(
+            "the Dask data come from a shuffle, such as merge, set_index, sort_values or drop_duplicates, "
+            "whose rows can come in another order each time, so that they cannot be paired. Call persist() "
+            "on the whole frame, or save it and read it back, and then pick X and y from that"
+        )
 
 
 def _optimised(arrays: list[Any]) -> Graph:
