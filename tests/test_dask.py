@@ -549,6 +549,36 @@ def test_arrays_may_be_reordered():
     assert_same(loo(OLS(), lazy(X, 70)[order], lazy(y, 90)[order]), loo(OLS(), X[order], y[order]))
 
 
+def test_columns_keep_their_names_if_chunks_have_them_in_another_order():
+    X, y, _ = sample(2)
+    table, responses = pd.DataFrame(X, columns=list("dcba")), pd.DataFrame(y, columns=list("vu"))
+
+    def turned(frame):  # as Dask's own (frame - frame.mean()) / frame.std() can be
+        parts = [frame[:100], frame[100:].iloc[:, ::-1]]
+        return dd.from_map(lambda k: parts[k], range(2), meta=frame[:0], enforce_metadata=False)
+
+    fit, expected = OLS().fit(turned(table), turned(responses)), OLS().fit(table, responses)
+    assert repr(fit) == repr(expected)
+    assert fit.predict(turned(table)).compute() == pytest.approx(expected.predict(table))
+    assert fit.standard_error(table[:3]) == pytest.approx(expected.standard_error(table[:3]))
+
+
+def test_chunks_with_other_columns_than_declared_are_refused():
+    X, y, _ = sample(2)
+    fit, frame = OLS().fit(X, y), dd.from_pandas(pd.DataFrame(X, columns=list("abcd")), 3)
+    for wrong in [
+        lazy(X).map_blocks(lambda own: np.c_[own, own**2]),
+        lazy(X).map_blocks(lambda own: own[:, :1]),
+        frame.map_partitions(lambda own: own.add_prefix("x"), meta=frame, enforce_metadata=False),
+    ]:
+        with pytest.raises(ValueError, match=r"a Dask chunk of X has .* where it declared"):
+            loo(OLS(), wrong, y)
+        with pytest.raises(ValueError, match=r"a Dask chunk of X has .* where it declared"):
+            fit.predict(wrong).compute()
+    with pytest.raises(ValueError, match=r"a Dask chunk of y has .* where it declared"):
+        loo(OLS(), X, lazy(y).map_blocks(lambda own: own[:, 0]))
+
+
 @pytest.mark.allocator
 def test_memory_is_that_of_a_few_chunks():
     table = da.random.default_rng(0).normal(size=(2_000_000, 5), chunks=(40_000, 5))

@@ -8,6 +8,7 @@ import copy
 import math
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -171,6 +172,26 @@ def _with_rows(values: Any, name: str) -> Any:
     return values if has_names else as_floats(values, name)
 
 
+def _read_as_declared(read: Reader, header: Data, X: Any, y: Any, weights: Any) -> Data:
+    """Dask only infers the columns. Those of a chunk can come in another order, or be others altogether."""
+    data = read(_in_order(X, header.columns, "X"), _in_order(y, header.responses, "y"), weights)
+    for name, own, declared in ("X", data.X, header.X), ("y", data.y, header.y):
+        if np.shape(own)[1:] != np.shape(declared)[1:]:
+            raise ValueError(
+                f"a Dask chunk of {name} has numbers in rows of shape {np.shape(own)[1:]}, where it declared "
+                f"{np.shape(declared)[1:]}; give map_blocks or map_partitions the right chunks or meta"
+            )
+    return data
+
+
+def _in_order(values: Any, declared: Any, name: str) -> Any:
+    if declared is None or not is_frame(values) or (own := list(values.columns)) == list(declared):
+        return values
+    if Counter(own) != Counter(list(declared)):
+        raise ValueError(f"a Dask chunk of {name} has the columns {own}, where it declared {list(declared)}")
+    return values[list(declared)]
+
+
 @contextmanager
 def numbered_as(rows: Sequence[int] | NDArray[np.intp]) -> Iterator[None]:
     """Make an error that names a row of a part of the data name that row's place in the whole."""
@@ -206,7 +227,7 @@ class Chunks:
             if values is not None and length_of(source) != self.n:
                 raise ValueError(f"X has {self.n} rows but {name} has {length_of(source)}")
         self.edges = sorted(set(next(source.edges for source in sources if isinstance(source, InDask))))
-        self._read = read
+        self._read = partial(_read_as_declared, read, self.header)
         self._sources: list[Source] = [*sources, InMemory(None)]
 
     def with_labels(self, labels: Source) -> "Chunks":
