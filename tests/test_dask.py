@@ -16,6 +16,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+import xarray as xr
 from dask_differential import fault
 from linear_oracle import assert_matches, qr_fit, refits
 from linear_samples import SAMPLES, refitted
@@ -577,6 +578,21 @@ def test_chunks_with_other_columns_than_declared_are_refused():
             fit.predict(wrong).compute()
     with pytest.raises(ValueError, match=r"a Dask chunk of y has .* where it declared"):
         loo(OLS(), X, lazy(y).map_blocks(lambda own: own[:, 0]))
+
+
+def test_xarray_is_not_loaded_whole(monkeypatch):
+    X, y, weights = sample()
+    given = xr.DataArray(X), xr.DataArray(y, name="price"), xr.DataArray(weights), xr.DataArray(y > 0)
+    chunked = [one.chunk(dim_0=70 + 9 * place) for place, one in enumerate(given)]
+    ours, expected = (loo(KernelRegression(1), X[:, 0], y) for X, y, *_ in (chunked, given))
+    assert ours.risk == expected.risk and repr(ours) == repr(expected)
+    monkeypatch.setattr(gathering, "memory_limit", lambda: 5000)
+    assert_same(*(kfold(OLS(), X, y, weights=w, folds=folds) for X, y, w, folds in (chunked, given)))
+    assert_same(loo(Mean(), chunked[1]), loo(Mean(), given[1]))
+    predictions = OLS().fit(*chunked[:2]).predict(chunked[0])
+    assert predictions.compute() == pytest.approx(OLS().fit(X, y).predict(X))
+    with pytest.raises(ValueError, match="KernelDensity needs all rows"):
+        loo(KernelDensity(1), chunked[0])
 
 
 @pytest.mark.allocator

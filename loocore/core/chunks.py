@@ -29,6 +29,7 @@ from loocore.core.gathering import (
     measured,
     new_name,
     tasks_of,
+    unwrapped,
     without_rows,
 )
 from loocore.core.inputs import (
@@ -151,7 +152,7 @@ def _require_numbers(values: Any, name: str) -> None:
     if is_dask_array(values):
         if values.ndim not in (1, 2) or math.isnan(sum(values.shape[1:])):
             raise NeedsAllRows(f"{name} of shape {values.shape}")
-        if not isinstance(load("dask.array.utils").meta_from_array(values), np.ndarray):
+        if not isinstance(load("dask.array.utils").meta_from_array(unwrapped(values)), np.ndarray):
             raise NeedsAllRows(f"{name} in chunks that are not NumPy arrays")
     if is_frame(values):
         kinds = [

@@ -16,7 +16,7 @@ from loocore.core.memory import memory_limit
 _MEMORY_SHARE = 1 / 3  # joining the chunks takes as much again, and so may the work on them
 _FIRST_WAVE = 16  # chunks of unknown size that are measured at once
 _ARRAY = np.ndarray
-_MEMBERS = ("__dask_graph__", "npartitions", "ndim")
+_MEMBERS = ("__dask_graph__", "ndim")
 # Dask has no public test for a shuffle. These name the inner tasks of each kind, which `persist` leaves out.
 _SHUFFLE = re.compile("zpartd-|group-(task|simple)shuffle|(shuffle|hash-join)-transfer|inter-broadcastjoin")
 
@@ -28,9 +28,22 @@ class NeedsAllRows(Exception):
 
 
 def is_dask(values: Any) -> bool:
-    """An array, a frame or a series."""
+    """An array, a frame or a series, or an xarray DataArray that holds a Dask array."""
     kind = type(values)
-    return kind is not _ARRAY and all(hasattr(kind, name) for name in _MEMBERS)
+    if kind is _ARRAY or not all(hasattr(kind, name) for name in _MEMBERS):
+        return False
+    if _is_xarray(values):  # without chunks, asking for its data could read a file
+        return values.chunks is not None and is_dask(values.data)
+    return hasattr(kind, "npartitions")
+
+
+def _is_xarray(values: Any) -> bool:
+    return hasattr(type(values), "dims")
+
+
+def unwrapped(collection: Any) -> Any:
+    """Dask's own array, frame or series."""
+    return collection.data if _is_xarray(collection) else collection
 
 
 def holds_dask(X: Any, y: Any, weights: Any) -> bool:
@@ -50,6 +63,8 @@ def is_dask_array(values: Any) -> bool:
 
 def without_rows(collection: Any) -> Any:
     """An array, frame or series of no rows that is otherwise like the chunks."""
+    if _is_xarray(collection):
+        return load("xarray").DataArray(without_rows(collection.data), name=collection.name)
     if is_dask_array(collection):
         return np.empty((0, *collection.shape[1:]), collection.dtype)
     return load("dask.dataframe.utils").make_meta(collection)
@@ -64,6 +79,7 @@ class Tasks(NamedTuple):
 
 def tasks_of(collections: list[Any]) -> list[Tasks]:
     """Arrays are optimised together, so that a chunk that serves both X and y is loaded once."""
+    collections = [unwrapped(one) for one in collections]
     arrays = [one for one in collections if is_dask_array(one)]
     shared = _optimised(arrays) if arrays else {}
     flatten, found = load("dask.core").flatten, []
@@ -137,14 +153,15 @@ def measured(measure: Callable[[Any], float], graphs: list[Graph], keys: list[An
 def gather(cause: object, **inputs: Any) -> list[Any]:
     """The inputs, with those of Dask in this process. It refuses before it loads what would not fit."""
     names = [name for name, values in inputs.items() if is_dask(values)]
-    collections, limit = [inputs[name] for name in names], _MEMORY_SHARE * memory_limit()
+    collections, limit = [unwrapped(inputs[name]) for name in names], _MEMORY_SHARE * memory_limit()
     if (size := _size_up_to(limit, collections)) > limit:
         raise ValueError(
             f"{cause} needs all rows in one process, but the Dask data in {' and '.join(names)} take at "
             f"least {size / 1e9:.3g} GB, and the limit is {limit / 1e9:.3g} GB, a third of the memory. "
             "Take a sample of the rows, or see docs/dask.md for what runs chunk by chunk"
         )
-    inputs.update(zip(names, _whole(collections), strict=True))
+    for name, whole in zip(names, _whole(collections), strict=True):
+        inputs[name] = inputs[name].copy(deep=False, data=whole) if _is_xarray(inputs[name]) else whole
     return list(inputs.values())
 
 
