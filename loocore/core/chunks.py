@@ -177,10 +177,10 @@ def _read_as_declared(read: Reader, header: Data, X: Any, y: Any, weights: Any) 
     """Dask only infers the columns. Those of a chunk can come in another order, or be others altogether."""
     data = read(_in_order(X, header.columns, "X"), _in_order(y, header.responses, "y"), weights)
     for name, own, declared in ("X", data.X, header.X), ("y", data.y, header.y):
-        if np.shape(own)[1:] != np.shape(declared)[1:]:
+        if own is not None and declared is not None and own.shape[1:] != declared.shape[1:]:
             raise ValueError(
-                f"a Dask chunk of {name} has numbers in rows of shape {np.shape(own)[1:]}, where it declared "
-                f"{np.shape(declared)[1:]}; give map_blocks or map_partitions the right chunks or meta"
+                f"a Dask chunk of {name} has numbers in rows of shape {own.shape[1:]}, where it declared "
+                f"{declared.shape[1:]}; give map_blocks or map_partitions the right chunks or meta"
             )
     return data
 
