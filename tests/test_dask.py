@@ -16,6 +16,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+import xarray as xr
 from dask_differential import fault
 from linear_oracle import assert_matches, qr_fit, refits
 from linear_samples import SAMPLES, refitted
@@ -518,6 +519,80 @@ def test_labels_that_change_between_passes_are_refused():
     labels = lazy(np.arange(N) % 2, N).map_blocks(lambda own: own + 2 * next(calls), meta=np.zeros(0, int))
     with pytest.raises(ValueError, match="folds has labels that it did not have"):
         kfold(OLS(), lazy(X), y, folds=labels)
+
+
+SHUFFLES = {
+    "merge": lambda frame, other, **how: frame.merge(other, on="key", broadcast=False, **how),
+    "broadcast": lambda frame, other, **how: frame.merge(other, on="key", broadcast=True, **how),
+    "set_index": lambda frame, _, **how: frame.set_index("key", divisions=[0, 3, 6, 8], **how),
+    "shuffle": lambda frame, _, **how: frame.shuffle("key", **how),
+}
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
+@pytest.mark.parametrize("name", SHUFFLES)
+def test_shuffled_frames_are_refused_until_they_are_persisted(name, method):
+    X, y, _ = sample()
+    frame = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": y, "key": np.arange(N) * 5 % 9}), 4)
+    other = dd.from_pandas(pd.DataFrame({"key": range(9), "z": range(9)}), 2)
+    frame = SHUFFLES[name](frame, other, shuffle_method=method)
+    for model, given in itertools.product([OLS(), KernelRegression(1)], [frame.x, frame.x.values + 1]):
+        with pytest.raises(ValueError, match="come from a shuffle"):
+            loo(model, given, frame.y)
+    if method != "p2p":  # which needs a cluster
+        frame = frame.persist()
+        assert loo(OLS(), frame.x, frame.y).risk == pytest.approx(loo(OLS(), X[:, 0], y).risk)
+
+
+def test_arrays_may_be_reordered():
+    X, y, _ = sample()
+    order = np.random.default_rng(0).permutation(N)
+    assert_same(loo(OLS(), lazy(X, 70)[order], lazy(y, 90)[order]), loo(OLS(), X[order], y[order]))
+
+
+def test_columns_keep_their_names_if_chunks_have_them_in_another_order():
+    X, y, _ = sample(2)
+    table, responses = pd.DataFrame(X, columns=list("dcba")), pd.DataFrame(y, columns=list("vu"))
+
+    def turned(frame):  # as Dask's own (frame - frame.mean()) / frame.std() can be
+        parts = [frame[:100], frame[100:].iloc[:, ::-1]]
+        return dd.from_map(lambda k: parts[k], range(2), meta=frame[:0], enforce_metadata=False)
+
+    fit, expected = OLS().fit(turned(table), turned(responses)), OLS().fit(table, responses)
+    assert repr(fit) == repr(expected)
+    assert fit.predict(turned(table)).compute() == pytest.approx(expected.predict(table))
+    assert fit.standard_error(table[:3]) == pytest.approx(expected.standard_error(table[:3]))
+
+
+def test_chunks_with_other_columns_than_declared_are_refused():
+    X, y, _ = sample(2)
+    fit, frame = OLS().fit(X, y), dd.from_pandas(pd.DataFrame(X, columns=list("abcd")), 3)
+    for wrong in [
+        lazy(X).map_blocks(lambda own: np.c_[own, own**2]),
+        lazy(X).map_blocks(lambda own: own[:, :1]),
+        frame.map_partitions(lambda own: own.add_prefix("x"), meta=frame, enforce_metadata=False),
+    ]:
+        with pytest.raises(ValueError, match=r"a Dask chunk of X has .* where it declared"):
+            loo(OLS(), wrong, y)
+        with pytest.raises(ValueError, match=r"a Dask chunk of X has .* where it declared"):
+            fit.predict(wrong).compute()
+    with pytest.raises(ValueError, match=r"a Dask chunk of y has .* where it declared"):
+        loo(OLS(), X, lazy(y).map_blocks(lambda own: own[:, 0]))
+
+
+def test_xarray_is_not_loaded_whole(monkeypatch):
+    X, y, weights = sample()
+    given = xr.DataArray(X), xr.DataArray(y, name="price"), xr.DataArray(weights), xr.DataArray(y > 0)
+    chunked = [one.chunk(dim_0=70 + 9 * place) for place, one in enumerate(given)]
+    ours, expected = (loo(KernelRegression(1), X[:, 0], y) for X, y, *_ in (chunked, given))
+    assert ours.risk == expected.risk and repr(ours) == repr(expected)
+    monkeypatch.setattr(gathering, "memory_limit", lambda: 5000)
+    assert_same(*(kfold(OLS(), X, y, weights=w, folds=folds) for X, y, w, folds in (chunked, given)))
+    assert_same(loo(Mean(), chunked[1]), loo(Mean(), given[1]))
+    predictions = OLS().fit(*chunked[:2]).predict(chunked[0])
+    assert predictions.compute() == pytest.approx(OLS().fit(X, y).predict(X))
+    with pytest.raises(ValueError, match="KernelDensity needs all rows"):
+        loo(KernelDensity(1), chunked[0])
 
 
 @pytest.mark.allocator
