@@ -36,8 +36,9 @@ def test_blas_keeps_its_threads_during_calls_and_after(wide, monkeypatch):
     if before <= {1}:
         pytest.skip("BLAS has one thread already")
     during_factorisations(monkeypatch, lambda _: seen.append(blas_threads()))
+    X, y = wide[0] * np.logspace(0, 8, 300), wide[1]  # so graded that it takes the careful route
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda alpha: loo(Ridge(alpha), *wide), [1, 2, 3, 4]))
+        list(pool.map(lambda alpha: loo(Ridge(alpha), X, y), [1, 2, 3, 4]))
     assert [*seen, blas_threads()] == [before] * 5
 
 
