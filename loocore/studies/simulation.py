@@ -186,8 +186,9 @@ def _resume(
     agreements = [experiments[n].repeats(piece, threads) for n, piece in firsts.items()]
     same_estimate = all(estimate for estimate, _ in agreements)
     same_risk = all(risk for _, risk in agreements)
-    if same_estimate and not same_risk and settings["risk"] == "exact" and not journal.is_finished:
-        # The same samples and losses, so the stored risks came from a coarser quadrature.
+    has_integrals = settings["risk"] == "exact" or settings["loss"] == "ise"
+    if same_estimate and not same_risk and has_integrals and not journal.is_finished:
+        # The same samples and losses, so the stored risks came from integrals that have been mended since.
         journal.start_again()
         results.clear()
     elif not (same_estimate and same_risk):

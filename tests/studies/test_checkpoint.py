@@ -9,7 +9,7 @@ import pytest
 from joblib.externals import loky
 
 import loocore
-from loocore import OLS, KernelDensity, KernelRegression, Mean, laws, load_study, simulate
+from loocore import OLS, KernelDensity, KernelRegression, Mean, Tuned, laws, load_study, simulate
 from loocore.studies import checkpoint, experiment
 
 DRAWS = 11  # of each replication: a training sample and ten test sets
@@ -226,3 +226,17 @@ def test_a_last_record_that_claims_more_than_the_file_has_is_damage(interrupted)
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         run(Sampler(), tmp_path / "absent" / "study.npz")
+
+
+def test_a_journal_with_another_integral_in_its_monte_carlo_risks_is_redone(path):
+    def study(**options):
+        model = Tuned(KernelDensity(), grid=[0.3, 1.0])
+        return simulate(model, laws.Normal(), 9, 3, risk="monte-carlo", rng=0, **options)
+
+    expected = study()
+    journal = checkpoint.Checkpoint(path)
+    list(journal.claim({name: value for name, value in expected.settings.items() if name != "model_reprs"}))
+    journal.append(experiment.Piece(9, 0, expected.estimates[0, :2], expected.risks[0, :2] + 0.01))
+    journal.close()
+    assert path.read_bytes().startswith(b"loocore checkpoint 1")
+    np.testing.assert_array_equal(study(checkpoint=path).risks, expected.risks)
