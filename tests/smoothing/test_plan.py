@@ -157,3 +157,22 @@ def test_the_trace_says_why(rng):
     assert (lines["lattice"], lines["ties"]) == ("does not apply", "is switched off")
     with pytest.raises(ValueError, match="the routes are"), tracing(off=["lane"]):
         pass
+
+
+@pytest.mark.vectorised
+@pytest.mark.parametrize("columns", [2, 3])
+def test_the_lattice_loses_no_digits_to_thousands_of_ties(rng, columns):
+    X = rng.lognormal(size=(20_000, columns)) * (rng.random((20_000, columns)) < 0.3)
+    y = 1 + 3 * X[:, 0] + rng.normal(size=len(X)) / 10
+    fit, origin = KernelRegression(0.58, degree=1).fit(X, y), np.zeros((1, columns))
+    with tracing() as trace:
+        crowded = fit.predict(np.vstack([origin, X]))[0]
+    assert trace.rows[0] == "lattice"
+    points, places = np.unique(X, axis=0, return_inverse=True)
+    counts = np.bincount(places.ravel())
+    means = np.bincount(places.ravel(), y) / counts
+    roots = np.sqrt(counts * np.exp(-((points / 0.58) ** 2).sum(axis=1) / 2))
+    plane = np.linalg.lstsq(np.c_[np.ones(len(points)), points] * roots[:, None], roots * means, rcond=None)[
+        0
+    ]
+    assert crowded == pytest.approx(plane[0], rel=1e-12, abs=0)

@@ -34,6 +34,13 @@ cdef struct Piece:  # a task: some of a block's sources or targets
     Block* block
     Members members
 
+# Tied sources share a stamp. Thousands of equal ones would all round the same way, beyond the error bound.
+cdef struct Runs:  # of tied sources
+    const int32_t* places
+    Py_ssize_t count
+    int32_t[STAMPS] heads  # the place of each run's first source
+    Py_ssize_t[STAMPS + 1] starts  # in `places`
+
 cdef struct Lattice:
     const Job* job
     Blocks blocks
@@ -64,6 +71,47 @@ cdef inline void add_masses(double* masses, const Stamps* s, const double* amoun
             masses[s.coarse[i]] += fabs(amounts[i])
 
 
+cdef inline bint are_tied(const Cloud* cloud, Py_ssize_t d, int32_t first, int32_t second) noexcept nogil:
+    cdef Py_ssize_t a
+    for a in range(d):
+        if cloud.coordinates[a * cloud.stride + first] != cloud.coordinates[a * cloud.stride + second]:
+            return False
+    return True
+
+
+cdef inline void take_runs(
+    Runs* runs, const Cloud* cloud, Py_ssize_t d, const int32_t* places, Py_ssize_t most
+) noexcept nogil:
+    """Up to STAMPS runs, from the first of `most` sources."""
+    cdef Py_ssize_t taken = 0, count = 0
+    while count < STAMPS and taken < most:
+        runs.heads[count], runs.starts[count] = places[taken], taken
+        taken += 1
+        while taken < most and are_tied(cloud, d, runs.heads[count], places[taken]):
+            taken += 1
+        count += 1
+    runs.places, runs.count, runs.starts[count] = places, count, taken
+
+
+cdef inline void sum_runs(
+    const Runs* runs, const double* values, double cap, bint magnitudes, double* amounts
+) noexcept nogil:
+    """Of the values up to the cap, by Kahan's summation."""
+    cdef Py_ssize_t i, k
+    cdef double value, total, lost
+    for i in range(runs.count):
+        amounts[i], lost = light_value(values[runs.heads[i]], cap, magnitudes), 0
+        for k in range(runs.starts[i] + 1, runs.starts[i + 1]):
+            value = light_value(values[runs.places[k]], cap, magnitudes) - lost
+            total = amounts[i] + value
+            amounts[i], lost = total, (total - amounts[i]) - value
+
+
+cdef inline double light_value(double value, double cap, bint magnitude) noexcept nogil:
+    value = value if fabs(value) <= cap else 0
+    return fabs(value) if magnitude else value
+
+
 cdef void spread_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef const Lattice* lattice = <Lattice*>context
     cdef const Problem* p = lattice.job.p
@@ -71,27 +119,29 @@ cdef void spread_piece(void* context, Py_ssize_t index, int thread) noexcept nog
     cdef Piece piece = lattice.pieces[index]
     cdef double* grid = lattice.grids + index * lattice.grid_step
     cdef double* masses = grid + lattice.field_count * lattice.nodes
-    cdef const int32_t* places
+    cdef const int32_t* places = lattice.blocks.source_places + piece.members.start
+    cdef const double* values
     cdef double[STAMPS] amounts
-    cdef Py_ssize_t start, f
+    cdef Py_ssize_t f, start = 0, batches = 0
     cdef Stamps s
+    cdef Runs runs
     cdef Field field
     cdef int i, k, axis
     memset(&s, 0, sizeof(s))
     memset(grid, 0, lattice.grid_step * sizeof(double))
-    for start from 0 <= start < piece.members.count by STAMPS:
-        if start % 4096 == 0 and poll(lattice.job.team):
+    while start < piece.members.count:
+        if batches % (4096 // STAMPS) == 0 and poll(lattice.job.team):
             return
-        places = lattice.blocks.source_places + piece.members.start + start
-        load_stamps(&s, p, cloud, places, min(<Py_ssize_t>STAMPS, piece.members.count - start), piece.block.key)
+        take_runs(&runs, cloud, p.d, places + start, piece.members.count - start)
+        start, batches = start + runs.starts[runs.count], batches + 1
+        load_stamps(&s, p, cloud, runs.heads, runs.count, piece.block.key)
         for f in range(lattice.field_count):
             field = lattice.fields[f]
-            for i in range(s.count):
-                amounts[i] = cloud.values[field.channel * cloud.stride + places[i]]
-                amounts[i] = amounts[i] if fabs(amounts[i]) <= p.cap[field.channel] else 0
-                amounts[i] = fabs(amounts[i]) if field.magnitude else amounts[i]
+            values = cloud.values + field.channel * cloud.stride
             if field.first < 0 and not field.magnitude:
+                sum_runs(&runs, values, p.cap[field.channel], True, amounts)
                 add_masses(masses + field.channel * lattice.coarse_cells, &s, amounts)
+            sum_runs(&runs, values, p.cap[field.channel], field.magnitude, amounts)
             for k in range(2):
                 axis = field.second if k else field.first
                 if axis >= 0:
